@@ -1,0 +1,7 @@
+"""Files and data frames to sparse rows and labels."""
+
+from adajax.data.downloads import fetch_a9a, fetch_rcv1
+from adajax.data.features import Column, Features
+from adajax.data.reading import Stream, infer_features, load, stream
+
+__all__ = ["Column", "Features", "Stream", "fetch_a9a", "fetch_rcv1", "infer_features", "load", "stream"]

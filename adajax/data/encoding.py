@@ -1,0 +1,104 @@
+"""A batch of a table's columns as sparse rows and labels."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_matrix
+
+from adajax.data import values
+from adajax.data.dates import calendar_categories
+from adajax.data.features import NUMERIC_KINDS, Features
+from adajax.data.hashing import feature_indices
+from adajax.data.parts import BadValue, Batch, Chunk
+
+
+@contextlib.contextmanager
+def reading_column(batch: Batch, name: str) -> Iterator[None]:
+    """Give a bad value's error its file, line and column."""
+    try:
+        yield
+    except BadValue as error:
+        raise ValueError(f"{batch.locate(error.row)}, column {name!r}: {error}") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoder:
+    """Numeric columns are X's first columns. Everything else is hashed into the rest."""
+
+    features: Features
+    positions: Mapping[str, int]
+    decimal: str
+
+    def encode(self, batch: Batch) -> Chunk:
+        y = self._labels(batch)
+        X = self._fixed_entries(batch)
+        texts = [self._word_entries(batch, name) for name in self.features.names("text")]
+        return _with_entries(X, texts) if texts else X, y
+
+    def _labels(self, batch: Batch) -> np.ndarray | None:
+        name = self.features.label
+        if name is None or name not in self.positions:
+            return None
+        with reading_column(batch, name):
+            return values.labels(batch.columns[self.positions[name]], self.features.classes, self.decimal)
+
+    def _fixed_entries(self, batch: Batch) -> csr_matrix:
+        """The entries of numbers, categories and dates, of which a row has at most one a slot."""
+        numeric = [column for column in self.features.columns if column.kind in NUMERIC_KINDS]
+        categorical = list(self._categorical(batch))
+        shape = len(numeric) + len(categorical), len(next(iter(batch.columns.values())))
+        indices, data = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        for slot, (name, kind) in enumerate(numeric):
+            indices[slot], data[slot] = slot, self._numbers(batch, name, kind)
+        for slot, (name, strings) in enumerate(categorical, len(numeric)):
+            rows, hashed = self._hash(strings, name)
+            indices[slot][rows], data[slot][rows] = hashed, 1
+        return _rows_of_slots(indices, data, self.features.dimension)
+
+    def _numbers(self, batch: Batch, name: str, kind: str) -> np.ndarray:
+        with reading_column(batch, name):
+            x = values.zero_filled(values.numbers(batch.columns[self.positions[name]], self.decimal))
+        # Base 10 keeps a count near the size of a category's 1, so that one learning rate suits both.
+        return np.copysign(np.log10(1 + np.abs(x)), x) if kind == "count" else x
+
+    def _categorical(self, batch: Batch) -> Iterator[tuple[str, pa.Array]]:
+        for name in self.features.names("category"):
+            with reading_column(batch, name):
+                yield name, values.categories(batch.columns[self.positions[name]])
+        for name in self.features.names("date"):
+            with reading_column(batch, name):
+                for strings in calendar_categories(
+                    batch.columns[self.positions[name]], self.features.date_format
+                ):
+                    yield name, strings
+
+    def _word_entries(self, batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
+        with reading_column(batch, name):
+            rows, words = values.words(batch.columns[self.positions[name]])
+        present, hashed = self._hash(words, name)
+        return rows[present], hashed
+
+    def _hash(self, strings: pa.Array, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return feature_indices(
+            strings, name, len(self.features.names(*NUMERIC_KINDS)), self.features.dimension
+        )
+
+
+def _rows_of_slots(indices: np.ndarray, data: np.ndarray, dimension: int) -> csr_matrix:
+    slots, rows = data.shape
+    indptr = np.arange(rows + 1, dtype=np.int32) * np.int32(slots)
+    X = csr_matrix((data.T.ravel(), indices.T.ravel(), indptr), shape=(rows, dimension))
+    X.eliminate_zeros()
+    return X
+
+
+def _with_entries(X: csr_matrix, entries: list[tuple[np.ndarray, np.ndarray]]) -> csr_matrix:
+    """X with a 1 appended for each (row, index). Adding matrices would cost O(dimension) a chunk."""
+    rows, indices = map(np.concatenate, zip((X.tocoo().row, X.indices), *entries, strict=True))
+    data = np.concatenate([X.data, np.ones(len(rows) - X.nnz, np.float32)])
+    order = np.argsort(rows, kind="stable")
+    indptr = np.cumsum(np.bincount(rows + 1, minlength=X.shape[0] + 1), dtype=np.int32)
+    return csr_matrix((data[order], indices[order], indptr), shape=X.shape)

@@ -1,0 +1,137 @@
+"""What was inferred from a training file: all that is needed to give another file the same features."""
+
+import dataclasses
+import json
+import numbers
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+HASH_VERSION = 1
+MAX_BITS = 30
+MAX_DIMENSION = 2**31 - 1
+NUMERIC_KINDS = ("number", "count")
+HASHED_KINDS = ("category", "text", "date")
+KINDS = (*NUMERIC_KINDS, *HASHED_KINDS, "label", "drop")
+
+
+class Column(NamedTuple):
+    """A table's column and how it is read."""
+
+    name: str
+    kind: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    """How rows become features. `infer_features` makes one; `load` and `stream` take it as `features=`.
+
+    Attributes:
+        format: "libsvm", or "table" for delimited text, Parquet and data frames, which are interchangeable.
+        dimension: The number of columns of X.
+        columns: A table's columns in the training file's order, the label and dropped ones included.
+        classes: Text labels in the order of their codes in y, or the two values of a two-valued numeric
+            label. Empty for any other numeric label.
+        bits: A table with hashed columns has 2**bits features.
+        first_index: The LIBSVM index of X's first column.
+        date_format: A `strptime` format that is tried before the unambiguous spellings.
+        hash_version: Which hash function assigns the features.
+
+    >>> features = Features("libsvm", 123, classes=(-1.0, 1.0))
+    >>> Features.from_json(features.to_json()) == features
+    True
+    """
+
+    format: str
+    dimension: int
+    columns: tuple[Column, ...] = ()
+    classes: tuple[str | float, ...] = ()
+    bits: int = 20
+    first_index: int = 1
+    date_format: str | None = None
+    hash_version: int = HASH_VERSION
+
+    def __post_init__(self) -> None:
+        if self.hash_version != HASH_VERSION:
+            raise ValueError(
+                f"these features use hash version {self.hash_version}; upgrade adajax to read them"
+            )
+        check_choice("format", self.format, ("libsvm", "table"))
+        check_range("bits", self.bits, 1, MAX_BITS)
+        check_range("dimension", self.dimension, 1, MAX_DIMENSION)
+        check_range("first_index", self.first_index, 0, 1)
+        for name, kind in self.columns:
+            check_choice(f"the kind of column {name!r}", kind, KINDS)
+        if self.format == "table" and self.dimension != table_dimension(self.columns, self.bits):
+            raise ValueError(f"dimension {self.dimension} does not match the columns and bits={self.bits}")
+
+    @property
+    def label(self) -> str | None:
+        """The name of a table's label column."""
+        return next(iter(self.names("label")), None)
+
+    @property
+    def class_values(self) -> tuple[float, ...]:
+        """The value in y of each of `classes`."""
+        return tuple(float(i if isinstance(name, str) else name) for i, name in enumerate(self.classes))
+
+    def names(self, *kinds: str) -> list[str]:
+        """The names of the columns of these kinds. The numeric ones, in order, are X's first columns."""
+        return [name for name, kind in self.columns if kind in kinds]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings as values that `json.dumps` accepts."""
+        unused = (
+            ("columns", "bits", "date_format", "hash_version")
+            if self.format == "libsvm"
+            else ("first_index",)
+        )
+        fields = {
+            **vars(self),
+            "columns": [list(pair) for pair in self.columns],
+            "classes": list(self.classes),
+        }
+        return {key: value for key, value in fields.items() if key not in unused}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Features":
+        """The inverse of `to_dict`."""
+        try:
+            columns = tuple(Column(*pair) for pair in fields.get("columns", ()))
+            return cls(**{**fields, "columns": columns, "classes": tuple(fields.get("classes", ()))})
+        except (AttributeError, TypeError) as error:
+            raise ValueError(f"these are not adajax feature settings: {error}") from None
+
+    def to_json(self) -> str:
+        """The settings as JSON."""
+        return json.dumps(self.to_dict())
+
+    @classmethod
+    def from_json(cls, text: str) -> "Features":
+        """The inverse of `to_json`."""
+        return cls.from_dict(json.loads(text))
+
+
+def table_dimension(columns: tuple[Column, ...], bits: int) -> int:
+    numeric = sum(kind in NUMERIC_KINDS for _, kind in columns)
+    if not any(kind in HASHED_KINDS for _, kind in columns):
+        return numeric
+    if numeric >= 2**bits:
+        raise ValueError(f"bits={bits} leaves no room beside {numeric} numeric columns; raise bits")
+    return 2**bits
+
+
+def name_key(name: str) -> str:
+    """What identifies a column, so that `site_id`, `siteId` and `Site ID` are the same one."""
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKD", name).lower())
+
+
+def check_range(name: str, value: Any, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,85 @@
+"""The keyword arguments that `load`, `stream` and `infer_features` share."""
+
+import codecs
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from adajax.data.features import (
+    KINDS,
+    MAX_BITS,
+    MAX_DIMENSION,
+    Features,
+    check_choice,
+    check_range,
+    name_key,
+)
+
+_INFERENCE_OPTIONS = ("kinds", "drop", "classes", "dimension")
+_TABLE_OPTIONS = ("kinds", "drop", "date_format", "separator", "header", "quoted", "decimal")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What the caller said about a source. None means that it is inferred."""
+
+    label: str | int | None = None
+    bits: int = 20
+    kinds: Mapping[str | int, str] | None = None
+    drop: Sequence[str | int] | None = None
+    classes: Sequence[str] | Sequence[float] | None = None
+    dimension: int | None = None
+    date_format: str | None = None
+    format: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+
+    def __post_init__(self) -> None:
+        check_range("bits", self.bits, 1, MAX_BITS)
+        if self.label is True:
+            raise ValueError("label must be a column's name or position, or False for none")
+        if self.dimension is not None:
+            check_range("dimension", self.dimension, 1, MAX_DIMENSION)
+        for column, kind in (self.kinds or {}).items():
+            check_choice(f"kinds[{column!r}]", kind, tuple(kind for kind in KINDS if kind != "label"))
+        if isinstance(self.drop, str | int):
+            object.__setattr__(self, "drop", [self.drop])
+        self._check_file_options()
+
+    def _check_file_options(self) -> None:
+        if self.format is not None:
+            check_choice("format", self.format, ("libsvm", "csv", "parquet"))
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, (".", ","))
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '\r\n"'):
+            raise ValueError(f"separator must be one ASCII character, not {self.separator!r}")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ValueError(f"encoding {self.encoding!r} is unknown") from None
+
+    def check_suits_libsvm(self, name: str) -> None:
+        given = self._given(_TABLE_OPTIONS) + ([] if self.label in (None, 0) else ["label"])
+        if given:
+            raise ValueError(f"{name}: {given[0]}= is for tables, and this is a LIBSVM file")
+
+    def check_agrees_with(self, features: Features) -> None:
+        given = self._given(_INFERENCE_OPTIONS)
+        given += [] if self.bits in (Options.bits, features.bits) else ["bits"]
+        given += [] if self._label_agrees_with(features) else ["label"]
+        if given:
+            raise ValueError(
+                f"features= already fixes {given[0]}; pass {given[0]}= to infer_features instead"
+            )
+
+    def _label_agrees_with(self, features: Features) -> bool:
+        if self.label is None or self.label is False or features.format == "libsvm":
+            return True
+        if isinstance(self.label, str):
+            return name_key(self.label) == name_key(features.label or "")
+        return [kind for _, kind in features.columns[self.label :][:1]] == ["label"]
+
+    def _given(self, names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if getattr(self, name) is not None]

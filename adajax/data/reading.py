@@ -1,0 +1,173 @@
+"""`load`, `stream` and `infer_features`."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import os
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol
+
+import numpy as np
+
+from adajax.data.features import Features, check_range
+from adajax.data.options import Options
+from adajax.data.parts import Chunk, Part
+
+# Beyond this, the one thread that cuts the file into blocks is the limit.
+_MOST_THREADS = 4
+
+
+class _Source(Protocol):
+    name: str
+
+    def infer(self) -> Features: ...
+
+    def parts(self, features: Features) -> Iterator[Part[Chunk]]: ...
+
+
+class Stream:
+    """An iterator of `(X, y)` chunks, which threads read a few chunks ahead.
+
+    Attributes:
+        features: The settings that the rows are read with.
+        rows: How many rows came before the next chunk, skipped ones included.
+        progress: The share of the source that they took up, from 0 to 1.
+    """
+
+    def __init__(self, source: _Source, features: Features, skip: int) -> None:
+        self.features, self.rows, self.progress = features, skip, 0.0
+        self._chunks = _chunks(source.name, source.parts(features), skip)
+
+    def __iter__(self) -> Stream:
+        return self
+
+    def __next__(self) -> Chunk:
+        (X, y), self.progress = next(self._chunks)
+        self.rows += X.shape[0]
+        return X, y
+
+    def close(self) -> None:
+        """Stop early, and release the file and the threads."""
+        self._chunks.close()
+
+
+def infer_features(
+    source: Any, *, label: str | int | None = None, bits: int = 20, **options: Any
+) -> Features:
+    """The settings that `load` and `stream` would infer for `source`, given the same arguments."""
+    return _open(source, Options(label, bits, **options), None).infer()
+
+
+def stream(
+    source: Any,
+    *,
+    label: str | int | None = None,
+    bits: int = 20,
+    features: Features | None = None,
+    skip: int = 0,
+    **options: Any,
+) -> Stream:
+    """The rows of `load` in chunks of a few megabytes, in bounded memory.
+
+    The same source and arguments always give the same chunks. `skip` leaves out that many rows and moves no
+    later boundary. A row's indices are not sorted, and may repeat; repeated entries add up.
+    """
+    check_range("skip", skip, 0, 2**63 - 1)
+    settings = Options(label, bits, **options)
+    if features is not None:
+        settings.check_agrees_with(features)
+        features = dataclasses.replace(features, date_format=settings.date_format or features.date_format)
+    opened = _open(source, settings, features)
+    return Stream(opened, features or opened.infer(), skip)
+
+
+def load(
+    source: Any,
+    *,
+    label: str | int | None = None,
+    bits: int = 20,
+    features: Features | None = None,
+    **options: Any,
+) -> Chunk:
+    """Read a LIBSVM, CSV, TSV or Parquet file, or a data frame, as `(X, y)`.
+
+    Args:
+        source: A path, or a pandas, polars or Arrow table. Text files may be compressed.
+        label: A table's label column, by name or position; False for none. By default it is the column named
+            label, click, clicked, target, class or y, or the first one when there is no header.
+        bits: Categories, words and dates are hashed into 2**bits features.
+        features: A training file's settings, from `infer_features`, in place of inferring them.
+        **options: `kinds`, `drop`, `classes`, `dimension`, `date_format`, `format`, `separator`, `header`,
+            `quoted`, `decimal` and `encoding` override what is inferred; see docs/data.md.
+
+    Returns:
+        X, a float32 CSR matrix with sorted, distinct indices in each row, and float32 labels y. Text labels
+        become their positions in sorted order. y is None when the source has no labels.
+
+    Raises:
+        ValueError: For a row that cannot be read, with the file, the line and the cause.
+
+    >>> import pandas as pd
+    >>> X, y = load(pd.DataFrame({"click": ["no", "yes"], "price": [1.5, 2.0], "site": ["a", "b"]}), bits=10)
+    >>> X.shape, X.nnz, y.tolist()
+    ((2, 1024), 4, [0.0, 1.0])
+    """
+    from scipy.sparse import vstack
+
+    chunks = list(stream(source, label=label, bits=bits, features=features, **options))
+    X = vstack([X for X, _ in chunks], format="csr")
+    X.sum_duplicates()
+    labels = [y for _, y in chunks if y is not None]
+    return X, np.concatenate(labels) if labels else None
+
+
+def _open(source: Any, options: Options, features: Features | None) -> _Source:
+    from adajax.data.sources import open_source
+
+    return open_source(source, options, features)
+
+
+def _chunks(name: str, parts: Iterator[Part[Chunk]], skip: int) -> Generator[tuple[Chunk, float], None, None]:
+    rows = skip
+    for chunk, progress in _read_ahead(_after(name, parts, skip)):
+        if chunk[0].shape[0]:
+            rows += chunk[0].shape[0]
+            yield chunk, progress
+    if not rows:
+        raise ValueError(f"{name}: holds no rows")
+
+
+def _after(name: str, parts: Iterator[Part[Chunk]], skip: int) -> Iterator[Part[Chunk]]:
+    remaining = skip
+    while remaining:
+        part = next(parts, None)
+        if part is None:
+            raise ValueError(f"{name}: has {skip - remaining} rows, fewer than skip={skip}")
+        count = part.count_rows()
+        if count > remaining:
+            yield _without_first(part, remaining)
+        remaining = max(remaining - count, 0)
+    yield from parts
+
+
+def _without_first(part: Part[Chunk], rows: int) -> Part[Chunk]:
+    def read() -> Chunk:
+        X, y = part.read()
+        return X[rows:], None if y is None else y[rows:]
+
+    return part._replace(read=read)
+
+
+def _read_ahead(parts: Iterator[Part[Chunk]]) -> Iterator[tuple[Chunk, float]]:
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    pending: collections.deque[tuple[Future[Chunk], float]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for part in parts:
+            pending.append((pool.submit(part.read), part.progress))
+            if len(pending) > threads + 1:
+                future, progress = pending.popleft()
+                yield future.result(), progress
+        for future, progress in pending:
+            yield future.result(), progress

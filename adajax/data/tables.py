@@ -1,0 +1,113 @@
+"""A table read with given `Features`: which of its columns is which, and its rows as chunks."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from adajax.data import values
+from adajax.data.encoding import Encoder
+from adajax.data.features import HASHED_KINDS, NUMERIC_KINDS, Column, Features, name_key
+from adajax.data.inference import infer_table, listed
+from adajax.data.kinds import SAMPLE_ROWS, are_numbers, present_values
+from adajax.data.options import Options
+from adajax.data.parts import Batch, Chunk, Part, Table
+
+
+class TableSource:
+    def __init__(self, table: Table, options: Options) -> None:
+        self.name, self._table, self._options = table.name, table, options
+        self._inferred: Features | None = None
+
+    def infer(self) -> Features:
+        self._inferred = infer_table(self._table, self._options)
+        return self._inferred
+
+    def parts(self, features: Features) -> Iterator[Part[Chunk]]:
+        is_own = features is self._inferred
+        positions = _in_order(features.columns) if is_own else _positions(self._table, features)
+        width = max(positions.values()) + 1
+        unread = features.names("drop", "label") if self._options.label is False else features.names("drop")
+        positions = {name: at for name, at in positions.items() if name not in unread}
+        numeric = {at: _is_numeric(name, features) for name, at in positions.items()}
+        encoder = Encoder(features, positions, self._table.decimal)
+        return (_encoded(part, encoder) for part in self._table.parts(numeric, width))
+
+
+def _encoded(part: Part[Batch], encoder: Encoder) -> Part[Chunk]:
+    return Part(lambda: encoder.encode(part.read()), part.count_rows, part.progress)
+
+
+def _is_numeric(name: str, features: Features) -> bool:
+    if name == features.label:
+        return not any(isinstance(value, str) for value in features.classes)
+    return name in features.names(*NUMERIC_KINDS)
+
+
+def _in_order(columns: tuple[Column, ...], *without: str) -> dict[str, int]:
+    return {name: at for at, name in enumerate(name for name, kind in columns if kind not in without)}
+
+
+def _positions(table: Table, features: Features) -> dict[str, int]:
+    """Columns are matched by name where both files have names, and otherwise by their order."""
+    has_names = not all(name == str(at) for at, (name, _) in enumerate(features.columns))
+    return (
+        _by_name(table, table.header, features) if table.header and has_names else _by_order(table, features)
+    )
+
+
+def _by_name(table: Table, header: list[str], features: Features) -> dict[str, int]:
+    keys = [name_key(name) or str(at) for at, name in enumerate(header)]
+    inputs = features.names(*NUMERIC_KINDS, *HASHED_KINDS)
+    if missing := [name for name in inputs if name_key(name) not in keys]:
+        raise ValueError(
+            f"{table.name}: lacks the training file's {listed(missing)}; it has {listed(header)}"
+        )
+    names = [name for name in (*inputs, *features.names("label")) if name_key(name) in keys]
+    if twice := [name for name in names if keys.count(name_key(name)) > 1]:
+        raise ValueError(f"{table.name}: two columns are named {twice[0]!r}; rename one")
+    return {name: keys.index(name_key(name)) for name in names}
+
+
+def _by_order(table: Table, features: Features) -> dict[str, int]:
+    """The training file's columns, less perhaps the dropped ones, the label or both."""
+    head = table.head()
+    choices = [
+        _in_order(features.columns, *without) for without in ((), ("drop",), ("label",), ("drop", "label"))
+    ]
+    possible = [choice for choice in choices if _has_width(table, head, len(choice))]
+    if not possible:
+        inputs, full = len(choices[-1]), len(choices[0])
+        cause = f"has {table.width} columns, but the training file had {full}, of which {inputs} are features"
+        raise ValueError(f"{table.name}: {cause}")
+    if len(possible[0]) == table.width:
+        return possible[0]
+    # Rows that lost their trailing tabs do not show their width, so the values decide.
+    return min(possible, key=lambda choice: _count_misfits(table, head, features, choice))
+
+
+def _has_width(table: Table, head: Batch, width: int) -> bool:
+    if width > table.width:
+        return table.has_short_rows
+    return all(
+        values.strings(head.columns[at]).unique().to_pylist() == [""] for at in range(width, table.width)
+    )
+
+
+def _count_misfits(table: Table, head: Batch, features: Features, positions: dict[str, int]) -> int:
+    """How many of the label and the numeric columns mostly hold something else at these positions."""
+    texts = {name: present_values(head.columns[at]) for name, at in positions.items() if at in head.columns}
+    numeric = [texts[name] for name in features.names(*NUMERIC_KINDS) if name in texts]
+    misfits = sum(len(text) > 0 and not are_numbers(text) for text in numeric)
+    if features.label not in positions:
+        return misfits
+    if features.label not in texts:
+        return misfits + 1
+    labels = values.categories(head.columns[positions[features.label]][:SAMPLE_ROWS])
+    return misfits + (not _are_labels(labels, features))
+
+
+def _are_labels(text: pa.Array, features: Features) -> bool:
+    if not features.classes:
+        return are_numbers(text)
+    names = {name if isinstance(name, str) else f"{name:g}" for name in features.classes}
+    return sum(value.removeprefix("+") in names for value in text.to_pylist()) > 0.9 * len(text)

@@ -1,0 +1,79 @@
+"""A text file, compressed or not, as blocks of whole lines."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, TextIO
+
+import numpy as np
+from xopen import xopen
+
+BLOCK_CHARACTERS = 1 << 22
+HEAD_CHARACTERS = 1 << 20
+
+
+class Block(NamedTuple):
+    """Lines in UTF-8, each ended by a line feed."""
+
+    data: bytes
+    first_line: int
+
+    def lines(self) -> list[str]:
+        return io.StringIO(self.data.decode()).readlines()
+
+
+class TextFile:
+    """Reads blocks and keeps count of the lines."""
+
+    def __init__(self, name: str, raw: BinaryIO, text: TextIO) -> None:
+        self._name, self._raw, self._text = name, raw, text
+        self._size = os.fstat(raw.fileno()).st_size
+        self._next_line = 1
+
+    @property
+    def progress(self) -> float:
+        return self._raw.tell() / self._size
+
+    def blocks(self, characters: int | None = None) -> Iterator[Block]:
+        while (block := self.read(characters or BLOCK_CHARACTERS)).data:
+            yield block
+
+    def read(self, characters: int = 0) -> Block:
+        """So many characters and the rest of their last line; with none, one line."""
+        try:
+            text = self._text.read(characters) + self._text.readline()
+            data = text.encode()
+        except UnicodeError as error:
+            line = self._next_line + (
+                text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
+            )
+            encoding = self._text.encoding.removesuffix("-sig")
+            raise self._error(line, f"not {encoding} text; pass the file's encoding= if it is text") from None
+        except Exception as error:  # Each decompressor has errors of its own.
+            raise self._error(
+                self._next_line, f"the file is cut short or damaged from here on ({error})"
+            ) from None
+        block = Block(data if data.endswith(b"\n") or not data else data + b"\n", self._next_line)
+        self._next_line += count_lines(block.data)
+        return block
+
+    def _error(self, line: int, cause: str) -> ValueError:
+        return ValueError(f"{self._name}, line {line}: {cause}")
+
+
+@contextlib.contextmanager
+def open_text(path: str, encoding: str) -> Iterator[TextFile]:
+    # Undecodable bytes pass as surrogates, which fail in `read`, where their line is known.
+    with open(path, "rb") as raw, xopen(raw, threads=0, encoding=encoding, errors="surrogateescape") as text:
+        yield TextFile(path, raw, text)
+
+
+def read_head(path: str, encoding: str) -> list[str]:
+    with open_text(path, encoding) as file:
+        return file.read(HEAD_CHARACTERS).lines()
+
+
+def count_lines(data: bytes) -> int:
+    # Several times faster than bytes.count, and without the GIL.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
