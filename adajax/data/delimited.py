@@ -98,9 +98,8 @@ class DelimitedFile:
         return any(is_empty(block.data, start) for start in suspects.tolist())
 
     def _read(self, block: Block, is_regular: bool, numeric: Mapping[int, bool], width: int) -> Batch:
-        is_clean = is_regular and not self._has_empty_rows(block)
-        table = self._parse(block.data, numeric, width, self._dialect.quoted) if is_clean else None
-        if table is None:
+        table = self._parse(block.data, numeric, width, self._dialect.quoted) if is_regular else None
+        if table is None or (not _has_full_numbers(table) and self._has_empty_rows(block)):
             table = self._parse(self._rewritten(block, width), dict.fromkeys(numeric, False), width, True)
         assert table is not None, "text in rows of one width always parses"
         columns = {position: _single_array(table[str(position)]) for position in numeric}
@@ -146,6 +145,11 @@ class DelimitedFile:
 
     def _locate(self, block: Block, row: int) -> str:
         return f"{self.name}, line {next(itertools.islice(self._rows(block), row, None)).line}"
+
+
+def _has_full_numbers(table: pa.Table) -> bool:
+    """Whether some column has a number in every row, which rules out empty rows at no cost."""
+    return any(column.type == pa.float32() and not column.null_count for column in table.columns)
 
 
 def _single_array(column: pa.ChunkedArray) -> pa.Array:

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
@@ -13,6 +15,8 @@ from adajax.data.dates import calendar_categories
 from adajax.data.features import NUMERIC_KINDS, Features
 from adajax.data.hashing import feature_indices
 from adajax.data.parts import BadValue, Batch, Chunk
+
+_LOG10_OF_E = np.float32(np.log10(np.e))
 
 
 @contextlib.contextmanager
@@ -50,19 +54,18 @@ class Encoder:
         numeric = [column for column in self.features.columns if column.kind in NUMERIC_KINDS]
         categorical = list(self._categorical(batch))
         shape = len(numeric) + len(categorical), len(next(iter(batch.columns.values())))
-        indices, data = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        indices, data = _pooled(shape, np.int32), _pooled(shape, np.float32)
         for slot, (name, kind) in enumerate(numeric):
             indices[slot], data[slot] = slot, self._numbers(batch, name, kind)
         for slot, (name, strings) in enumerate(categorical, len(numeric)):
-            rows, hashed = self._hash(strings, name)
-            indices[slot][rows], data[slot][rows] = hashed, 1
+            indices[slot], data[slot] = self._hash(strings, name)
         return _rows_of_slots(indices, data, self.features.dimension)
 
     def _numbers(self, batch: Batch, name: str, kind: str) -> np.ndarray:
         with reading_column(batch, name):
             x = values.zero_filled(values.numbers(batch.columns[self.positions[name]], self.decimal))
         # Base 10 keeps a count near the size of a category's 1, so that one learning rate suits both.
-        return np.copysign(np.log10(1 + np.abs(x)), x) if kind == "count" else x
+        return np.copysign(np.log(1 + np.abs(x)) * _LOG10_OF_E, x) if kind == "count" else x
 
     def _categorical(self, batch: Batch) -> Iterator[tuple[str, pa.Array]]:
         for name in self.features.names("category"):
@@ -78,8 +81,8 @@ class Encoder:
     def _word_entries(self, batch: Batch, name: str) -> tuple[np.ndarray, np.ndarray]:
         with reading_column(batch, name):
             rows, words = values.words(batch.columns[self.positions[name]])
-        present, hashed = self._hash(words, name)
-        return rows[present], hashed
+        hashed, present = self._hash(words, name)
+        return rows[present], hashed[present]
 
     def _hash(self, strings: pa.Array, name: str) -> tuple[np.ndarray, np.ndarray]:
         return feature_indices(
@@ -90,9 +93,22 @@ class Encoder:
 def _rows_of_slots(indices: np.ndarray, data: np.ndarray, dimension: int) -> csr_matrix:
     slots, rows = data.shape
     indptr = np.arange(rows + 1, dtype=np.int32) * np.int32(slots)
-    X = csr_matrix((data.T.ravel(), indices.T.ravel(), indptr), shape=(rows, dimension))
+    X = csr_matrix((_by_row(data), _by_row(indices), indptr), shape=(rows, dimension))
     X.eliminate_zeros()
     return X
+
+
+def _by_row(slots: np.ndarray) -> np.ndarray:
+    rows = _pooled(slots.shape[::-1], slots.dtype)
+    rows[...] = slots.T
+    return rows.ravel()
+
+
+def _pooled(shape: tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
+    """Like `np.empty`, from Arrow's pool: faulting in fresh pages for each chunk costs more than hashing."""
+    return np.frombuffer(pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(
+        shape
+    )
 
 
 def _with_entries(X: csr_matrix, entries: list[tuple[np.ndarray, np.ndarray]]) -> csr_matrix:

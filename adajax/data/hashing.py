@@ -12,29 +12,23 @@ _LOW_BYTES = np.array([256**size - 1 for size in range(9)], np.uint64)
 
 
 def feature_indices(strings: pa.Array, column: str, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which of a column's strings are not empty, and the index in [start, stop) of each of those."""
+    """The index in [start, stop) of each of a column's strings, and a mask of those that are not empty."""
     data, offsets = string_buffers(strings)
-    present = np.flatnonzero(offsets[1:] != offsets[:-1])
-    hashes = _hash(data, offsets, present, _column_seed(column))
+    lengths = offsets[1:] - offsets[:-1]
+    hashes = _hash(data, offsets[:-1], lengths, _column_seed(column))
     hashes >>= np.uint64(32)
     hashes *= np.uint64(stop - start)
     hashes >>= np.uint64(32)
-    return present, hashes.astype(np.int32) + np.int32(start)
+    return hashes.astype(np.int32) + np.int32(start), lengths != 0
 
 
-def _hash(data: np.ndarray, offsets: np.ndarray, present: np.ndarray, seed: np.uint64) -> np.ndarray:
+def _hash(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray, seed: np.uint64) -> np.ndarray:
     """Each string's hash: the sum of its 8-byte words, each mixed with the seed and its place."""
-    lengths = np.diff(offsets)
-    longest = lengths.max(initial=0)
-    if longest == 8 and len(data) == 8 * len(present):
-        return _mix(data.view("<u8") ^ seed)
-    if longest <= 8:
-        return _mix(_words(data, offsets[present], lengths[present]) ^ seed)
-    return _hash_long(data, offsets[present], lengths[present], seed)
-
-
-def _hash_long(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray, seed: np.uint64) -> np.ndarray:
-    counts = (lengths + 7) // 8
+    if np.bitwise_or.reduce(lengths) == 8:  # Each is one whole word or empty, as in click logs.
+        return _mix(data.view("<u8").take(starts >> 3, mode="clip") ^ seed)
+    if lengths.max(initial=0) <= 8:
+        return _mix(_words(data, starts, lengths) ^ seed)
+    counts = np.maximum((lengths + 7) // 8, 1)
     firsts = np.cumsum(counts) - counts
     places = np.arange(counts.sum()) - np.repeat(firsts, counts)
     words = _words(data, np.repeat(starts, counts) + 8 * places, np.repeat(lengths, counts) - 8 * places)
@@ -55,16 +49,15 @@ def _words(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndar
 
 
 def _mix(x: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser, in place."""
+    """SplitMix64's finaliser, in place, less its last step: only the high bits are used."""
     x ^= x >> np.uint64(30)
     x *= np.uint64(0xBF58476D1CE4E5B9)
     x ^= x >> np.uint64(27)
     x *= np.uint64(0x94D049BB133111EB)
-    x ^= x >> np.uint64(31)
     return x
 
 
 @functools.cache
 def _column_seed(column: str) -> np.uint64:
     name = np.frombuffer(name_key(column).encode(), np.uint8)
-    return _hash(name, np.array([0, len(name)]), np.array([0]), _WORD_STEP)[0]
+    return _hash(name, np.array([0]), np.array([len(name)]), _WORD_STEP)[0]

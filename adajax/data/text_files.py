@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple, TextIO
 
 import numpy as np
@@ -11,6 +11,8 @@ from xopen import xopen
 
 BLOCK_CHARACTERS = 1 << 22
 HEAD_CHARACTERS = 1 << 20
+# Small enough that decoding stays in the cache.
+_PIECE_CHARACTERS = 1 << 18
 
 
 class Block(NamedTuple):
@@ -41,22 +43,28 @@ class TextFile:
 
     def read(self, characters: int = 0) -> Block:
         """So many characters and the rest of their last line; with none, one line."""
+        first_line = self._next_line
+        sizes = (
+            min(characters - done, _PIECE_CHARACTERS) for done in range(0, characters, _PIECE_CHARACTERS)
+        )
+        pieces = [self._read_piece(self._text.read, size) for size in sizes]
+        data = b"".join([*pieces, self._read_piece(self._text.readline, -1)])
+        if data and not data.endswith(b"\n"):
+            data += b"\n"
+        return Block(data, first_line)
+
+    def _read_piece(self, read: Callable[[int], str], size: int) -> bytes:
         try:
-            text = self._text.read(characters) + self._text.readline()
-            data = text.encode()
+            data = read(size).encode()
         except UnicodeError as error:
-            line = self._next_line + (
-                text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
-            )
-            encoding = self._text.encoding.removesuffix("-sig")
-            raise self._error(line, f"not {encoding} text; pass the file's encoding= if it is text") from None
+            before = error.object.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
+            cause = f"not {self._text.encoding.removesuffix('-sig')} text; pass its encoding= if it is text"
+            raise self._error(self._next_line + before, cause) from None
         except Exception as error:  # Each decompressor has errors of its own.
-            raise self._error(
-                self._next_line, f"the file is cut short or damaged from here on ({error})"
-            ) from None
-        block = Block(data if data.endswith(b"\n") or not data else data + b"\n", self._next_line)
-        self._next_line += count_lines(block.data)
-        return block
+            cause = f"the file is cut short or damaged from here on ({error})"
+            raise self._error(self._next_line, cause) from None
+        self._next_line += count_lines(data)
+        return data
 
     def _error(self, line: int, cause: str) -> ValueError:
         return ValueError(f"{self._name}, line {line}: {cause}")
@@ -64,7 +72,7 @@ class TextFile:
 
 @contextlib.contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextFile]:
-    # Undecodable bytes pass as surrogates, which fail in `read`, where their line is known.
+    # Undecodable bytes pass as surrogates, which fail when encoded, where their line is known.
     with open(path, "rb") as raw, xopen(raw, threads=0, encoding=encoding, errors="surrogateescape") as text:
         yield TextFile(path, raw, text)
 
