@@ -1,0 +1,1 @@
+"""What every layer shares: pytree classes, tree arithmetic, argument checks and statuses."""

@@ -1,0 +1,83 @@
+"""Checks on arguments. Traced values pass, since ``inject_hyperparams`` and sweeps supply them."""
+
+import math
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from adajax.base.node import Number, PyTree
+
+
+def is_concrete(tree: PyTree) -> bool:
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def scalar(name: str, value: Any) -> Number:
+    """``value`` as a Python float, or as it is when traced."""
+    if not isinstance(value, numbers.Real | np.ndarray | jax.Array) or np.ndim(value) != 0:
+        raise TypeError(f"{name} must be a single number, got {value!r}")
+    return value if isinstance(value, jax.core.Tracer) else float(value)
+
+
+def non_negative(name: str, value: Any) -> Number:
+    value = scalar(name, value)
+    if isinstance(value, float) and not 0 <= value < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, got {value}")
+    return value
+
+
+def positive(name: str, value: Any) -> Number:
+    value = scalar(name, value)
+    if isinstance(value, float) and not 0 < value < math.inf:
+        raise ValueError(f"{name} must be finite and greater than 0, got {value}")
+    return value
+
+
+def decay(name: str, value: Any) -> Number:
+    if isinstance(value, jax.Array) and value.dtype in (jnp.bfloat16, jnp.float16):
+        raise ValueError(
+            f"{name} is {value.dtype}, too coarse for a decay (0.999 can round to 1); "
+            "pass hyperparam_dtype=jnp.float32 to optax.inject_hyperparams"
+        )
+    value = scalar(name, value)
+    if isinstance(value, float) and not 0 <= value < 1:
+        raise ValueError(f"{name} must be at least 0 and less than 1, got {value}")
+    return value
+
+
+def count(name: str, value: Any, *, least: int = 1) -> int:
+    """``value`` as an int; a whole float such as 1e6 is welcome."""
+    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0 or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, got {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+def optional(name: str, value: Any, kind: type, example: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be None or a {kind.__name__} such as {example}, got {value!r}")
+
+
+def floating(params: PyTree) -> None:
+    for path, leaf in jax.tree.leaves_with_path(params):
+        if not jnp.issubdtype(dtype := jnp.result_type(leaf), jnp.inexact):
+            raise TypeError(
+                f"params{jax.tree_util.keystr(path)} has dtype {dtype}; integer parameters cannot take "
+                "gradient steps, so convert them to floats"
+            )
+
+
+def same_shapes(name: str, tree: PyTree, params: PyTree) -> None:
+    if (found := jax.tree.structure(tree)) != (wanted := jax.tree.structure(params)):  # type: ignore[operator]
+        raise ValueError(f"{name} must have the structure of params, {wanted}, got {found}")
+    for (path, leaf), model in zip(jax.tree.leaves_with_path(tree), jax.tree.leaves(params), strict=True):
+        if jnp.shape(leaf) != jnp.shape(model):
+            where = jax.tree_util.keystr(path)
+            raise ValueError(
+                f"{name}{where} has shape {jnp.shape(leaf)} but params{where} has shape {jnp.shape(model)}; "
+                "they must match"
+            )

@@ -1,0 +1,61 @@
+"""Frozen dataclasses that are pytrees, so that their numbers pass through ``jit`` as data."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self, dataclass_transform
+
+import jax
+
+PyTree = Any
+Number = Any  # a Python float, or a scalar array that may be traced
+
+
+def static(**options: Any) -> Any:
+    """Declare a field that belongs to the pytree's structure: a new value compiles again."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, dataclasses.field))
+class Node:
+    """Subclasses become frozen dataclasses registered as pytrees.
+
+    JAX rebuilds pytrees around tracers and placeholders, so rebuilding skips ``__init__`` and its checks.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, eq=False, init="__init__" not in vars(cls))  # type: ignore[call-overload]
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if not field.metadata.get("static")]
+
+        def flatten(node: Node) -> tuple[list[Any], tuple[Any, ...]]:
+            values = vars(node)
+            return [values[name] for name in traced], tuple([values[name] for name in fixed])
+
+        def flatten_with_keys(node: Node) -> tuple[list[Any], tuple[Any, ...]]:
+            children, structure = flatten(node)
+            return list(zip(map(jax.tree_util.GetAttrKey, traced), children, strict=True)), structure
+
+        def unflatten(structure: tuple[Any, ...], children: Any) -> Node:
+            node = object.__new__(cls)
+            vars(node).update(zip(fixed + traced, (*structure, *children), strict=True))
+            return node
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+
+    def _assign(self, **fields: Any) -> None:
+        """Set fields during construction."""
+        vars(self).update(fields)
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some fields changed, unchecked."""
+        node = object.__new__(type(self))
+        vars(node).update(vars(self), **fields)
+        return node
+
+
+def as_pytree(function: Callable[..., Any] | None) -> Any:
+    """A callable that can be passed to ``jit``: a plain function becomes static structure."""
+    if function is None or isinstance(function, Node | jax.tree_util.Partial):
+        return function
+    return jax.tree_util.Partial(function)

@@ -1,0 +1,41 @@
+"""How a run ended."""
+
+import enum
+from typing import Any
+
+import numpy as np
+
+
+class Status(enum.IntEnum):
+    """An integer that prints as words."""
+
+    OK = 0
+    NON_FINITE = 1
+    NO_MINIMISER = 2
+    UNCONVERGED = 3
+
+    def __str__(self) -> str:
+        return ("ok", "non-finite", "no minimiser", "inner solve unconverged")[self]
+
+    __repr__ = __str__
+
+    def __format__(self, specification: str) -> str:
+        return format(str(self), specification)
+
+
+class Statuses(np.ndarray):
+    """An integer array whose entries are, and print as, ``Status`` members."""
+
+    def __getitem__(self, index: Any) -> Any:
+        entry = super().__getitem__(index)
+        return entry if isinstance(entry, np.ndarray) else Status(int(entry))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # Comparisons and sums of statuses are not statuses.
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __str__(self) -> str:
+        words = {"int": lambda code: str(Status(code))}
+        return np.array2string(np.asarray(self), separator=", ", formatter=words)  # type: ignore[arg-type]
+
+    __repr__ = __str__

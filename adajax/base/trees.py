@@ -1,0 +1,96 @@
+"""Arithmetic on pytrees taken as one long vector, leaf by leaf so that sharded leaves stay put."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base.floats import squared, working_dtype
+from adajax.base.node import Number, PyTree
+
+
+def size(tree: PyTree) -> int:
+    return sum(math.prod(jnp.shape(leaf)) for leaf in jax.tree.leaves(tree))
+
+
+def common_dtype(tree: PyTree) -> Any:
+    """The real dtype, at least float32, that holds every leaf's precision."""
+    dtypes = [jnp.finfo(working_dtype(leaf)).dtype for leaf in jax.tree.leaves(tree)]
+    return max(dtypes, key=lambda dtype: dtype.itemsize, default=jnp.dtype("float32"))
+
+
+def cast(tree: PyTree, dtype: Any) -> PyTree:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
+
+
+def cast_like(tree: PyTree, like: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf, model: jnp.asarray(leaf, jnp.result_type(model)), tree, like)
+
+
+def widen(tree: PyTree) -> PyTree:
+    """Each leaf in its working dtype."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, working_dtype(leaf)), tree)
+
+
+def zeros(like: PyTree, *, real: bool = False) -> PyTree:
+    """Zeros in the working dtypes of ``like``, whose leaves need only a shape and a dtype."""
+
+    def blank(leaf: Any) -> Array:
+        dtype = working_dtype(leaf)
+        return jnp.zeros_like(leaf, jnp.finfo(dtype).dtype if real else dtype)
+
+    return jax.tree.map(blank, like)
+
+
+def subtract(left: PyTree, right: PyTree) -> PyTree:
+    return jax.tree.map(jnp.subtract, left, right)
+
+
+def scale(factor: Number, tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: jnp.asarray(factor, leaf.dtype) * leaf, tree)
+
+
+def select(condition: Array, if_true: PyTree, if_false: PyTree) -> PyTree:
+    return jax.tree.map(lambda yes, no: jnp.where(condition, yes, no), if_true, if_false)
+
+
+def total(tree: PyTree) -> Array:
+    """The sum of all entries."""
+    dtype = common_dtype(tree)
+    sums = [jnp.sum(leaf, dtype=dtype) for leaf in jax.tree.leaves(tree)]
+    return functools.reduce(jnp.add, sums) if sums else jnp.zeros((), dtype)
+
+
+def largest(tree: PyTree) -> Array:
+    """The largest entry."""
+    dtype = common_dtype(tree)
+    peaks = [jnp.max(jnp.asarray(leaf, dtype), initial=-jnp.inf) for leaf in jax.tree.leaves(tree)]
+    return functools.reduce(jnp.maximum, peaks) if peaks else jnp.full((), -jnp.inf, dtype)
+
+
+def dot(left: PyTree, right: PyTree) -> Array:
+    return total(jax.tree.map(lambda a, b: jnp.real(jnp.conj(a) * b), left, right))
+
+
+def squared_norm(tree: PyTree) -> Array:
+    return total(jax.tree.map(squared, tree))
+
+
+def norm(tree: PyTree, order: float = 2) -> Array:
+    """The 1-, 2- or infinity-norm; the 2-norm does not overflow where its squares would."""
+    magnitudes = jax.tree.map(jnp.abs, widen(tree))
+    if order == 1:
+        return total(magnitudes)
+    peak = jnp.maximum(largest(magnitudes), 0)
+    if order == math.inf:
+        return peak
+    unit = jax.lax.stop_gradient(jnp.where((peak > 0) & (peak < jnp.inf), peak, 1))
+    return unit * jnp.sqrt(squared_norm(jax.tree.map(lambda m: m / unit.astype(m.dtype), magnitudes)))
+
+
+def all_finite(tree: PyTree) -> Array:
+    flags = [jnp.all(jnp.isfinite(leaf)) for leaf in jax.tree.leaves(tree)]
+    return functools.reduce(jnp.logical_and, flags, jnp.asarray(True))

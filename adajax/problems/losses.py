@@ -1,0 +1,74 @@
+"""The built-in losses. The harness and the comparator recognise them and use their structure."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base import trees
+from adajax.base.node import Node, PyTree, static
+
+
+@jax.custom_jvp
+def _softplus(value: Array) -> Array:
+    return jnp.maximum(value, 0) + jnp.log1p(jnp.exp(-jnp.abs(value)))
+
+
+# One exponential, where the derivative of jax.nn.softplus takes two and a logarithm.
+_softplus.defjvps(lambda tangent, _, value: tangent * jax.nn.sigmoid(value))
+
+
+def logistic(score: Array, label: Array) -> Array:
+    return _softplus(-label * score)
+
+
+def hinge(score: Array, label: Array) -> Array:
+    margin = label * score
+    return jnp.where(margin >= 1, 0, 1 - margin)
+
+
+def squared(score: Array, target: Array) -> Array:
+    return (score - target) ** 2 / 2
+
+
+def softmax(scores: Array, label: Array) -> Array:
+    chosen = jnp.arange(scores.shape[-1], dtype=label.dtype) == label
+    return -jnp.sum(jnp.where(chosen, jax.nn.log_softmax(scores), 0))
+
+
+SCORE_LOSSES: dict[str, Callable[[Array, Array], Array]] = {
+    loss.__name__: loss for loss in (logistic, hinge, squared, softmax)
+}
+
+
+def scores(params: Array, example: tuple[Array, Array]) -> Array:
+    """A linear model's output on an example ``(features, label)``."""
+    features = example[0].astype(params.dtype)
+    return jnp.matmul(features, params, precision=jax.lax.Precision.HIGHEST)
+
+
+class LinearModel(Node):
+    """A loss that sees the parameters only through ``features @ params``."""
+
+    name: str = static()
+
+    def of_score(self, score: Array, label: Array) -> Array:
+        return SCORE_LOSSES[self.name](score, label)
+
+    def __call__(self, params: Array, example: tuple[Array, Array]) -> Array:
+        return self.of_score(scores(params, example), example[1])
+
+
+class InnerProduct(Node):
+    """``<gradient, params>``."""
+
+    def __call__(self, params: PyTree, gradient: PyTree) -> Array:
+        return trees.dot(trees.cast_like(gradient, params), params)
+
+
+class WeightedSquares(Node):
+    """``sum(weights * params**2) / 2`` for non-negative weights."""
+
+    def __call__(self, params: Array, weights: Array) -> Array:
+        return jnp.sum(weights.astype(params.dtype) * params**2) / 2

@@ -1,0 +1,153 @@
+"""A sequence of losses, with where it starts and where it may go."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base import checks, trees
+from adajax.base.node import Node, Number, PyTree, as_pytree, static
+from adajax.geometry import Domain
+from adajax.problems.sources import Batch, Rows, Samples
+
+MAX_ROUNDS = 2**31 - 2**13  # rounds are counted in int32, and a chunk looks ahead
+
+
+class Draw(NamedTuple):
+    """All that a seed decides. Keys are raw key data, so that draws stack and convert like any array."""
+
+    source: PyTree
+    start: PyTree
+    noise: Array
+
+
+class Problem(Node):
+    """An online-learning problem: round t's loss is ``loss(params, example)`` on its example.
+
+    Args:
+        loss: a JAX function of the parameters (any pytree) and one example, returning a scalar.
+        init: the starting parameters, or a function of a key that returns them.
+        data: a pytree of arrays whose first axis runs over examples.
+        sample: ``sample(key, t)`` draws the example of round t, counted from 0. Give this or ``data``.
+        rounds: required with ``sample``; with ``data``, stops before the rows run out.
+        domain: where the comparator is sought.
+        convex: declares the loss convex in the parameters, which earns a certificate and a bound.
+        strong_convexity: declares every round's loss this strongly convex, for OGD's logarithmic bound.
+        epochs: passes over ``data``.
+        shuffle: order the rows by the seed, anew in each epoch.
+        batch_size: examples a round; the round's loss is their mean.
+        latent: ``latent(key)`` is drawn once for each seed and becomes ``sample``'s third argument.
+        evaluate: ``evaluate(params)`` returns a pytree of metrics, computed at each checkpoint.
+        predict: ``predict(params, example)`` gives the model's outputs, for methods that use them.
+        likelihood: the name of the distribution that those outputs parameterise.
+
+    >>> import adajax, jax.numpy as jnp
+    >>> problem = adajax.Problem(
+    ...     lambda w, target: (w - target) ** 2, 0.0, data=jnp.array([1.0, 3.0]), domain=adajax.Box(-5, 5),
+    ...     convex=True)
+    >>> print(f"{adajax.run(adajax.ogd(0.25), problem).regret[-1]:.2f}")
+    5.25
+    """
+
+    loss: Any
+    init: PyTree
+    source: Rows | Samples
+    domain: Domain | None
+    strong_convexity: Number
+    evaluate: Any
+    predict: Any
+    rounds: int = static()
+    convex: bool = static()
+    likelihood: str | None = static()
+
+    def __init__(
+        self,
+        loss: Callable[[PyTree, PyTree], Array],
+        init: PyTree,
+        data: PyTree = None,
+        sample: Callable[..., PyTree] | None = None,
+        rounds: int | None = None,
+        domain: Domain | None = None,
+        convex: bool = False,
+        *,
+        strong_convexity: Number = 0.0,
+        epochs: int = 1,
+        shuffle: bool = False,
+        batch_size: int = 1,
+        latent: Callable[[Array], PyTree] | None = None,
+        evaluate: Callable[[PyTree], PyTree] | None = None,
+        predict: Callable[[PyTree, PyTree], Array] | None = None,
+        likelihood: str | None = None,
+    ) -> None:
+        if not callable(loss):
+            raise TypeError(f"loss must be a function of (params, example), got {loss!r}")
+        checks.optional("domain", domain, Domain, "adajax.Box(-1, 1)")
+        if (data is None) == (sample is None):
+            raise ValueError("a Problem takes its examples from exactly one of data= and sample=")
+        source: Rows | Samples
+        if sample is None:
+            source = Rows(data, epochs, shuffle, batch_size)
+            rounds = source.rounds_within(rounds)
+        elif epochs != 1 or shuffle:
+            raise ValueError("epochs= and shuffle= apply to data=; with sample=, set rounds=")
+        else:
+            source = Samples(as_pytree(sample), as_pytree(latent), checks.count("batch_size", batch_size))
+        if (rounds := checks.count("rounds", rounds)) > MAX_ROUNDS:
+            raise ValueError(f"rounds must be at most {MAX_ROUNDS:,}, got {rounds:,}")
+        self._assign(
+            loss=as_pytree(loss),
+            init=_as_init(init),
+            source=source,
+            domain=domain,
+            strong_convexity=checks.non_negative("strong_convexity", strong_convexity),
+            evaluate=as_pytree(evaluate),
+            predict=as_pytree(predict),
+            rounds=rounds,
+            convex=bool(convex),
+            likelihood=likelihood,
+        )
+
+    @property
+    def has_fixed_sequence(self) -> bool:
+        """Whether every seed sees the same losses."""
+        return isinstance(self.source, Rows) and not self.source.shuffle
+
+    def draw(self, seed: Number) -> Draw:
+        source_key, start_key, noise_key = jax.random.split(jax.random.key(seed), 3)
+        start = self.init(start_key) if isinstance(self.init, _Initialiser) else self.init
+        checks.floating(start)
+        start = trees.cast_like(start, start)  # drops weak types, which a loop's carry cannot keep
+        return Draw(self.source.draw(source_key), start, jax.random.key_data(noise_key))
+
+    def batch(self, draw: Draw, t: Array) -> Batch:
+        """The examples of round ``t``, counted from 0."""
+        return self.source.batch(draw.source, t)
+
+    def round_loss(self, params: PyTree, batch: Batch) -> Array:
+        return batch.mean(lambda example: self._example_loss(params, example))
+
+    def _example_loss(self, params: PyTree, example: PyTree) -> Array:
+        value = jnp.asarray(self.loss(params, example))
+        if value.size != 1:
+            raise ValueError(f"loss must return one number for an example, got shape {value.shape}")
+        return trees.widen(value.reshape(()))
+
+    def __repr__(self) -> str:
+        return f"Problem(rounds={self.rounds}, domain={self.domain}, convex={self.convex})"
+
+
+class _Initialiser(Node):
+    function: Any
+
+    def __call__(self, key: Array) -> PyTree:
+        return self.function(key)
+
+
+def _as_init(init: PyTree) -> PyTree:
+    # A model object is callable too, but it is a pytree of parameters.
+    if isinstance(init, jax.tree_util.Partial) or (callable(init) and jax.tree.leaves(init) == [init]):
+        return _Initialiser(as_pytree(init))
+    checks.floating(init)
+    return jax.tree.map(lambda leaf: jnp.array(leaf, jnp.result_type(leaf)), init)

@@ -1,0 +1,143 @@
+"""Where a round's examples come from. They depend on the seed and the round number alone."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from adajax.base import checks
+from adajax.base.node import Node, PyTree, static
+from adajax.problems.sparse_rows import SparseRows
+
+
+class Batch(NamedTuple):
+    """A round's one example (``weights`` is None), or its stacked examples and their shares of the mean."""
+
+    examples: PyTree
+    weights: Array | None
+
+    def mean(self, function: Callable[[PyTree], Array]) -> Array:
+        if self.weights is None:
+            return function(self.examples)
+        values = jax.vmap(function)(self.examples)
+        return jnp.sum(values * self.weights.astype(values.dtype))
+
+
+def _is_sparse(column: Any) -> bool:
+    return isinstance(column, SparseRows)
+
+
+def as_finite_array(name: str, values: Any) -> Array:
+    """A device copy of ``values``, whose first axis runs over rows."""
+    if isinstance(values, jax.core.Tracer):
+        return values  # type: ignore[return-value]
+    with np.errstate(over="ignore"):
+        array = np.asarray(values)
+        if array.dtype.kind in "OSUMm":
+            raise TypeError(f"{name} must hold numbers, got dtype {array.dtype}")
+        stored = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+    if array.ndim == 0:
+        raise ValueError(f"{name} needs a first axis that runs over the rows, got a single number")
+    sound = stored == array if array.dtype.kind in "iu" else np.isfinite(stored)
+    if not sound.all():
+        place = tuple(np.argwhere(~sound)[0])
+        raise ValueError(
+            f"{name} has {array[place]} in row {place[0]} (counting from 0), which is NaN, infinite or too "
+            f"large for {stored.dtype}; remove or replace it"
+        )
+    with jax.ensure_compile_time_eval():
+        return values if isinstance(values, jax.Array) else jnp.array(stored)
+
+
+class Rows(Node):
+    """Stored examples, taken in order or shuffled. An epoch's last batch may be short."""
+
+    data: PyTree
+    count: int = static()
+    epochs: int = static()
+    shuffle: bool = static()
+    batch_size: int = static()
+
+    def __init__(self, data: PyTree, epochs: int, shuffle: bool, batch_size: int) -> None:
+        def checked(path: Any, column: Any) -> Any:
+            return (
+                column if _is_sparse(column) else as_finite_array(f"data{jax.tree_util.keystr(path)}", column)
+            )
+
+        def is_column(node: Any) -> bool:
+            return _is_sparse(node) or (isinstance(node, list) and all(map(np.isscalar, node)))
+
+        data = jax.tree.map_with_path(checked, data, is_leaf=is_column)
+        lengths = {column.shape[0] for column in jax.tree.leaves(data, is_leaf=_is_sparse)}
+        if len(lengths) > 1:
+            raise ValueError(f"the arrays in data must have the same length, got lengths {sorted(lengths)}")
+        if not (count := max(lengths, default=0)):
+            raise ValueError("data has no rows, so there are no rounds; give at least one")
+        self._assign(
+            data=data,
+            count=count,
+            epochs=checks.count("epochs", epochs),
+            shuffle=bool(shuffle),
+            batch_size=min(checks.count("batch_size", batch_size), count),
+        )
+
+    @property
+    def rounds_per_epoch(self) -> int:
+        return -(-self.count // self.batch_size)
+
+    def rounds_within(self, rounds: int | None) -> int:
+        available = self.epochs * self.rounds_per_epoch
+        if rounds is not None and checks.count("rounds", rounds) > available:
+            raise ValueError(f"rounds={rounds} but the data lasts {available} rounds; raise epochs=")
+        return available if rounds is None else rounds
+
+    def draw(self, key: Array) -> Array | None:
+        """Each epoch's order of the rows."""
+        if not self.shuffle:
+            return None
+        epochs = jnp.arange(self.epochs)
+        return jax.vmap(lambda epoch: jax.random.permutation(jax.random.fold_in(key, epoch), self.count))(
+            epochs
+        )
+
+    def locate(self, order: Array | None, t: Array) -> tuple[Array, Array | None]:
+        """The row numbers of round ``t`` and their weights, as in a ``Batch``."""
+        epoch, position = jax.lax.div(t, self.rounds_per_epoch), jax.lax.rem(t, self.rounds_per_epoch)
+        weights = None
+        if self.batch_size > 1:
+            position = position * self.batch_size + jnp.arange(self.batch_size, dtype=t.dtype)
+            present = (position < self.count).astype(float)
+            # A short batch repeats its last row, at no weight.
+            position, weights = jnp.minimum(position, self.count - 1), present / jnp.sum(present)
+        return position if order is None else order.at[epoch, position].get(mode="clip"), weights
+
+    def batch(self, order: Array | None, t: Array) -> Batch:
+        rows, weights = self.locate(order, t)
+
+        def take(column: Any) -> Array:
+            return column.dense(rows) if _is_sparse(column) else jnp.take(column, rows, axis=0, mode="clip")
+
+        return Batch(jax.tree.map(take, self.data, is_leaf=_is_sparse), weights)
+
+
+class Samples(Node):
+    """Examples drawn as they are needed."""
+
+    sample: Any
+    latent: Any
+    batch_size: int = static()
+
+    def draw(self, key: Array) -> tuple[Array, tuple[PyTree, ...]]:
+        rounds_key, latent_key = jax.random.split(key)
+        return jax.random.key_data(rounds_key), () if self.latent is None else (self.latent(latent_key),)
+
+    def batch(self, drawn: tuple[Array, tuple[PyTree, ...]], t: Array) -> Batch:
+        key_data, latent = drawn
+        key = jax.random.fold_in(jax.random.wrap_key_data(key_data), t)
+        if self.batch_size == 1:
+            return Batch(self.sample(key, t, *latent), None)
+        examples = jax.vmap(lambda key: self.sample(key, t, *latent))(jax.random.split(key, self.batch_size))
+        return Batch(examples, jnp.full(self.batch_size, 1 / self.batch_size))

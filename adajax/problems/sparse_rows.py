@@ -1,0 +1,73 @@
+"""A compressed sparse row matrix on the device."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from adajax.base.node import Node, static
+
+MAX_INDEX = 2**31 - 1
+
+
+class SparseRows(Node):
+    """Row i holds ``values[starts[i]:starts[i + 1]]`` in those ``columns``, no column twice."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int = static()
+    longest: int = static()
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, dtype: Any) -> "SparseRows":
+        if max(matrix.shape[1], matrix.nnz) > MAX_INDEX:
+            raise ValueError(
+                f"X has {matrix.shape[1]:,} columns and {matrix.nnz:,} non-zeros; the limit on each is {MAX_INDEX:,}"
+            )
+        matrix = matrix.tocsr(copy=True)
+        try:
+            matrix.check_format()
+        except ValueError as error:
+            raise ValueError(f"X is not a valid sparse matrix of shape {matrix.shape}: {error}") from None
+        with np.errstate(over="ignore"):
+            matrix.data = matrix.data.astype(dtype, copy=False)
+        matrix.sum_duplicates()
+        if not (finite := np.isfinite(matrix.data)).all():
+            row = np.searchsorted(matrix.indptr, np.argmin(finite), side="right") - 1
+            raise ValueError(f"X has NaN or inf in row {row} (counting from 0); remove or replace it")
+        # One spare entry keeps a matrix without non-zeros indexable.
+        arrays = matrix.indptr.astype(np.int32), np.pad(matrix.indices.astype(np.int32), (0, 1))
+        with jax.ensure_compile_time_eval():
+            starts, columns, values = jax.device_put((*arrays, np.pad(matrix.data, (0, 1))))
+        return cls(starts, columns, values, matrix.shape[1], int(np.diff(matrix.indptr).max(initial=1)))
+
+    def to_scipy(self) -> Any:
+        import scipy.sparse
+
+        arrays = np.asarray(self.values)[:-1], np.asarray(self.columns)[:-1], np.asarray(self.starts)
+        return scipy.sparse.csr_array(arrays, shape=self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.starts.shape[0] - 1, self.width
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+    def dense(self, rows: Array) -> Array:
+        """The given rows, or the one given row, written out."""
+        if rows.ndim:
+            return jax.vmap(self.dense)(rows)
+        entries = self.starts[rows] + jnp.arange(self.longest, dtype=jnp.int32)
+        columns = jnp.where(
+            entries < self.starts[rows + 1], self.columns.at[entries].get(mode="clip"), self.width
+        )
+        return (
+            jnp.zeros(self.width, self.dtype)
+            .at[columns]
+            .set(self.values.at[entries].get(mode="clip"), mode="drop")
+        )

@@ -1,0 +1,168 @@
+"""Problems made from a user's arrays."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from adajax.base import checks
+from adajax.base.floats import working_dtype
+from adajax.base.node import PyTree
+from adajax.geometry import Domain
+from adajax.problems import losses
+from adajax.problems.problem import Problem
+from adajax.problems.sources import as_finite_array
+from adajax.problems.sparse_rows import SparseRows
+
+_LIKELIHOODS = {"logistic": "bernoulli", "squared": "gaussian", "softmax": "categorical"}
+
+
+def starting_point(init: PyTree, shape: tuple[int, ...], dtype: Any, domain: Domain | None) -> PyTree:
+    """``init``, or else the point of ``domain`` nearest the origin."""
+    checks.optional("domain", domain, Domain, "adajax.Box(-1, 1)")
+    if callable(init):
+        return init
+    with jax.ensure_compile_time_eval():
+        if init is None:
+            origin = jnp.asarray(np.zeros(shape, dtype))
+            return origin if domain is None else _project(domain, origin)
+        if np.shape(init) not in ((), shape):
+            raise ValueError(f"init has shape {np.shape(init)} but the parameters have shape {shape}")
+        return jnp.broadcast_to(jnp.asarray(init, dtype), shape)
+
+
+@jax.jit
+def _project(domain: Domain, point: Array) -> Array:
+    return domain.project(point)
+
+
+def linear(gradients: Any, domain: Domain | None = None, *, init: PyTree = None, **options: Any) -> Problem:
+    """Round t's loss is ``<gradients[t], w>``. ``options`` go to ``Problem``.
+
+    >>> import adajax
+    >>> problem = adajax.problems.linear([[1.0], [1.0], [-1.0]], domain=adajax.Box(-1, 1))
+    >>> print(adajax.run(adajax.ogd(0.0), problem).regret)
+    [1. 2. 1.]
+    """
+    gradients = _as_floats("gradients", gradients)
+    start = starting_point(init, gradients.shape[1:], gradients.dtype, domain)
+    return Problem(losses.InnerProduct(), start, data=gradients, domain=domain, convex=True, **options)
+
+
+def supervised(
+    X: Any,
+    y: Any,
+    loss: str = "logistic",
+    domain: Domain | None = None,
+    *,
+    intercept: bool = False,
+    init: PyTree = None,
+    **options: Any,
+) -> Problem:
+    """A linear model's loss on row t of ``X``, which is dense or ``scipy.sparse``.
+
+    Args:
+        loss: ``"logistic"``, ``"hinge"``, ``"squared"`` (half the squared error) or ``"softmax"``.
+        y: for two classes any two values, the larger one positive. For ``"softmax"``, the parameters'
+            columns follow the sorted distinct labels.
+        intercept: append a constant feature, treated like any other.
+        options: ``epochs``, ``shuffle``, ``batch_size``, ``evaluate`` and so on, as for ``Problem``.
+
+    >>> import adajax
+    >>> problem = adajax.problems.supervised([[1.0], [2.0]], [1, 1], domain=adajax.Box(-5, 5))
+    >>> result = adajax.run(adajax.adagrad(1.0, domain=problem.domain), problem)
+    >>> print(f"best loss in hindsight {result.loss[-1] - result.regret[-1]:.3f}")
+    best loss in hindsight 0.007
+    """
+    if loss not in losses.SCORE_LOSSES:
+        raise ValueError(f"loss must be one of {', '.join(losses.SCORE_LOSSES)}, got {loss!r}")
+    features = _as_features(X, intercept)
+    rows, width = features.shape
+    if np.ndim(y) == 2 and np.shape(y)[1] == 1:
+        y = np.asarray(y)[:, 0] if checks.is_concrete(y) else y[:, 0]
+    if np.shape(y) != (rows,):
+        raise ValueError(f"X has {rows} rows but y has shape {np.shape(y)}; they must have the same length")
+    labels, outputs = _as_labels(y, loss, features.dtype)
+    return Problem(
+        losses.LinearModel(loss),
+        starting_point(init, (width, *outputs), features.dtype, domain),
+        data=(features, labels),
+        domain=domain,
+        convex=True,
+        predict=losses.scores,
+        likelihood=_LIKELIHOODS.get(loss),
+        **options,
+    )
+
+
+def _float_dtype(values: Any) -> Any:
+    dtype = values.dtype if jnp.issubdtype(values.dtype, jnp.floating) else float
+    return working_dtype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def _as_floats(name: str, values: Any) -> Array:
+    if not isinstance(values, jax.Array):
+        try:
+            values = np.asarray(
+                values, None if isinstance(getattr(values, "dtype", None), np.dtype) else float
+            )
+            values = values if values.dtype.kind == "f" else values.astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    with jax.ensure_compile_time_eval():
+        return as_finite_array(name, values).astype(_float_dtype(values))
+
+
+def _as_features(X: Any, intercept: bool) -> Array | SparseRows:
+    sparse = hasattr(X, "tocsr")
+    features = X if sparse else _as_floats("X", X)
+    if features.ndim != 2 or features.shape[1] + intercept == 0:
+        raise ValueError(
+            f"X must have shape (rows, features) with at least one feature, got {features.shape}"
+        )
+    if not sparse:
+        with jax.ensure_compile_time_eval():
+            return jnp.pad(features, ((0, 0), (0, 1)), constant_values=1) if intercept else features
+    if intercept:
+        import scipy.sparse
+
+        X = scipy.sparse.hstack([X, scipy.sparse.csr_array(np.ones((X.shape[0], 1), X.dtype))], format="csr")
+    return SparseRows.from_scipy(X, _float_dtype(X))
+
+
+def _as_labels(y: Any, loss: str, dtype: Any) -> tuple[Any, tuple[int, ...]]:
+    """Labels as the loss takes them, and the shape of one score."""
+    if loss == "squared":
+        with jax.ensure_compile_time_eval():
+            return _as_floats("y", y).astype(dtype), ()
+    if not checks.is_concrete(y):
+        if loss == "softmax":
+            raise ValueError("softmax counts the classes in y, so y cannot be traced; close over it instead")
+        two_values = jnp.max(y) > jnp.min(y)
+        return jnp.where(jnp.where(two_values, y == jnp.max(y), y > 0), 1, -1).astype(dtype), ()
+    classes, codes = _classes(np.asarray(y))
+    if loss == "softmax":
+        return codes.astype(np.int32), (len(classes),)
+    if len(classes) > 2:
+        raise ValueError(
+            f"the {loss} loss takes two classes but y has {len(classes)}; use loss='softmax' for more "
+            "classes or loss='squared' for a numeric target"
+        )
+    positive = codes == 1 if len(classes) != 1 else np.full(len(codes), _is_positive(classes[0]))
+    return np.where(positive, 1, -1).astype(dtype), ()
+
+
+def _classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    missing = ~np.isfinite(y) if y.dtype.kind == "f" else (y != y) | (y == np.array(None))
+    if missing.any():
+        row = np.argmax(missing)
+        raise ValueError(f"y has {y[row]} in row {row} (counting from 0); remove or replace NaN and inf")
+    return np.unique(y, return_inverse=True)
+
+
+def _is_positive(only_label: Any) -> bool:
+    if isinstance(only_label, str):
+        raise ValueError(f"y has the one class {only_label!r}; write it as 1 if it is positive, or 0 if not")
+    return bool(only_label > 0)
