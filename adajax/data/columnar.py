@@ -11,6 +11,7 @@ from adajax.data.parts import Batch, Part
 
 _BATCH_VALUES = 1 << 20
 _MOST_BATCH_ROWS = 1 << 15
+_PLACEHOLDERS = (("", 0), ("column_", 0), ("column_", 1))
 _ARROW_ERRORS = (pa.ArrowException, OSError)
 
 
@@ -82,9 +83,6 @@ def _are_placeholders(names: list[str]) -> bool:
     count = len(names)
     made_up = [[f"{prefix}{i}" for i in range(first, first + count)] for prefix, first in _PLACEHOLDERS]
     return names in made_up
-
-
-_PLACEHOLDERS = (("", 0), ("column_", 0), ("column_", 1))
 
 
 def _one_line(message: str, error: Exception) -> ValueError:

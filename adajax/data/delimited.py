@@ -15,32 +15,29 @@ import pyarrow.csv
 from adajax.data.layout import Layout
 from adajax.data.parts import Batch, Part
 from adajax.data.records import Record
-from adajax.data.text_files import HEAD_CHARACTERS, Block, TextFile, count_lines, open_text
+from adajax.data.text_files import Block, TextFile, count_lines, open_text
 
 
 class DelimitedFile:
     def __init__(self, path: str, layout: Layout, encoding: str) -> None:
         self.name, self.header, self.width, self.decimal = path, layout.header, layout.width, layout.decimal
         self._dialect, self._skipped_lines, self._encoding = layout.dialect, layout.skipped_lines, encoding
-        # Tools that strip the space from line ends take trailing tabs with it.
-        self.has_short_rows = layout.dialect.separator == "\t"
+        self.has_short_rows = layout.has_short_rows
 
     def head(self) -> Batch:
-        for part in self._parts(dict.fromkeys(range(self.width), False), self.width, HEAD_CHARACTERS):
+        for part in self._parts(dict.fromkeys(range(self.width), False), self.width, small=True):
             if part.count_rows():
                 return part.read()
         raise ValueError(f"{self.name}: holds no rows")
 
     def parts(self, numeric: Mapping[int, bool], width: int = 0) -> Iterator[Part[Batch]]:
-        return self._parts(numeric, max(width, self.width), None)
+        return self._parts(numeric, max(width, self.width), small=False)
 
-    def _parts(
-        self, numeric: Mapping[int, bool], width: int, characters: int | None
-    ) -> Iterator[Part[Batch]]:
+    def _parts(self, numeric: Mapping[int, bool], width: int, *, small: bool) -> Iterator[Part[Batch]]:
         with open_text(self.name, self._encoding) as file:
             for _ in range(self._skipped_lines):
                 file.read()
-            for block in file.blocks(characters):
+            for block in file.blocks(small=small):
                 is_regular = self._has_regular_quotes(block)
                 block = block if is_regular else self._completed(block, file)
                 read = functools.partial(self._read, block, is_regular, numeric, width)
@@ -98,9 +95,13 @@ class DelimitedFile:
         return any(is_empty(block.data, start) for start in suspects.tolist())
 
     def _read(self, block: Block, is_regular: bool, numeric: Mapping[int, bool], width: int) -> Batch:
-        table = self._parse(block.data, numeric, width, self._dialect.quoted) if is_regular else None
+        as_text, quoted, table = dict.fromkeys(numeric, False), self._dialect.quoted, None
+        if is_regular:
+            table = self._parse(block.data, numeric, width, quoted) or self._parse(
+                block.data, as_text, width, quoted
+            )
         if table is None or (not _has_full_numbers(table) and self._has_empty_rows(block)):
-            table = self._parse(self._rewritten(block, width), dict.fromkeys(numeric, False), width, True)
+            table = self._parse(self._rewritten(block, width), as_text, width, True)
         assert table is not None, "text in rows of one width always parses"
         columns = {position: _single_array(table[str(position)]) for position in numeric}
         return Batch(columns, functools.partial(self._locate, block))
@@ -129,8 +130,7 @@ class DelimitedFile:
 
     def _rewritten(self, block: Block, width: int) -> bytes:
         """The block's rows, checked for their width and with regular quotes."""
-        text = io.StringIO("\n")
-        text.seek(1)
+        text = io.StringIO()
         writer = csv.writer(
             text, delimiter=self._dialect.separator, quoting=csv.QUOTE_ALL, lineterminator="\n"
         )
@@ -141,7 +141,7 @@ class DelimitedFile:
                 )
                 raise ValueError(f"{self.name}, line {line}: {cause}")
             writer.writerow(fields[:width])
-        return text.getvalue().encode()
+        return text.getvalue().encode() or b"\n"
 
     def _locate(self, block: Block, row: int) -> str:
         return f"{self.name}, line {next(itertools.islice(self._rows(block), row, None)).line}"

@@ -1,7 +1,6 @@
 """A batch of a table's columns as sparse rows and labels."""
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 
@@ -28,13 +27,12 @@ def reading_column(batch: Batch, name: str) -> Iterator[None]:
         raise ValueError(f"{batch.locate(error.row)}, column {name!r}: {error}") from None
 
 
-@dataclasses.dataclass(frozen=True)
 class Encoder:
     """Numeric columns are X's first columns. Everything else is hashed into the rest."""
 
-    features: Features
-    positions: Mapping[str, int]
-    decimal: str
+    def __init__(self, features: Features, positions: Mapping[str, int], decimal: str) -> None:
+        self.features, self.positions, self.decimal = features, positions, decimal
+        self._numeric = [column for column in features.columns if column.kind in NUMERIC_KINDS]
 
     def encode(self, batch: Batch) -> Chunk:
         y = self._labels(batch)
@@ -51,8 +49,7 @@ class Encoder:
 
     def _fixed_entries(self, batch: Batch) -> csr_matrix:
         """The entries of numbers, categories and dates, of which a row has at most one a slot."""
-        numeric = [column for column in self.features.columns if column.kind in NUMERIC_KINDS]
-        categorical = list(self._categorical(batch))
+        numeric, categorical = self._numeric, list(self._categorical(batch))
         shape = len(numeric) + len(categorical), len(next(iter(batch.columns.values())))
         indices, data = _pooled(shape, np.int32), _pooled(shape, np.float32)
         for slot, (name, kind) in enumerate(numeric):
@@ -85,9 +82,7 @@ class Encoder:
         return rows[present], hashed[present]
 
     def _hash(self, strings: pa.Array, name: str) -> tuple[np.ndarray, np.ndarray]:
-        return feature_indices(
-            strings, name, len(self.features.names(*NUMERIC_KINDS)), self.features.dimension
-        )
+        return feature_indices(strings, name, len(self._numeric), self.features.dimension)
 
 
 def _rows_of_slots(indices: np.ndarray, data: np.ndarray, dimension: int) -> csr_matrix:

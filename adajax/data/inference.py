@@ -1,24 +1,19 @@
 """A table's `Features`, from its head and the caller's options."""
 
-from typing import Any
-
-import numpy as np
 import pyarrow as pa
 
 from adajax.data import conventions, values
+from adajax.data.classes import infer_classes
 from adajax.data.dates import infer_date_format
 from adajax.data.encoding import reading_column
 from adajax.data.features import Column, Features, name_key, table_dimension
-from adajax.data.kinds import SAMPLE_ROWS, are_hex_codes, are_numbers, infer_kind, present_values
+from adajax.data.kinds import are_hex_codes, infer_kind, present_values
 from adajax.data.options import Options
-from adajax.data.parts import BadValue, Batch, Table
-
-MOST_TEXT_CLASSES = 1000
+from adajax.data.parts import BadValue, Batch, Table, quote
 
 
 def infer_table(table: Table, options: Options) -> Features:
-    if options.dimension is not None:
-        raise ValueError(f"{table.name}: dimension= is for LIBSVM files; a table's is set by bits=")
+    options.check_suits_table(table.name)
     head = table.head()
     _refuse_totals(head)
     names = _column_names(table, head)
@@ -29,7 +24,7 @@ def infer_table(table: Table, options: Options) -> Features:
     if not dimension:
         raise ValueError(f"{table.name}: has no column to make features from; check separator= and drop=")
     label = next((at for at, column in enumerate(columns) if column.kind == "label"), None)
-    classes = () if label is None else _classes(table, head, label, names, options)
+    classes = () if label is None else infer_classes(table, head, names, label, options.classes)
     date_format = options.date_format or _date_format(head, columns)
     return Features("table", dimension, columns, classes, int(options.bits), date_format=date_format)
 
@@ -43,8 +38,8 @@ def _refuse_totals(head: Batch) -> None:
 
 def _column_names(table: Table, head: Batch) -> list[str]:
     if table.header is None:
-        is_criteo = _is_criteo(table, head)
-        return list(conventions.CRITEO_NAMES) if is_criteo else [str(at) for at in range(table.width)]
+        known = conventions.CRITEO_NAMES if _is_criteo(table, head) else ()
+        return [*known, *map(str, range(len(known), table.width))]
     names = [name if name_key(name) else str(at) for at, name in enumerate(table.header)]
     keys = [name_key(name) for name in names]
     if len(set(keys)) < len(keys):
@@ -55,10 +50,11 @@ def _column_names(table: Table, head: Batch) -> list[str]:
 
 def _is_criteo(table: Table, head: Batch) -> bool:
     first, full = conventions.CRITEO_FIRST_CATEGORY, len(conventions.CRITEO_NAMES)
-    if not (table.width == full or (table.has_short_rows and full - 6 <= table.width < full)):
+    width = table.width - (table.width > full and _is_empty(head, table.width - 1))
+    if not (width == full or (table.has_short_rows and full - 6 <= width < full)):
         return False
     try:
-        codes = pa.concat_arrays([present_values(head.columns[at][:200]) for at in range(first, table.width)])
+        codes = pa.concat_arrays([present_values(head.columns[at][:200]) for at in range(first, width)])
         return are_hex_codes(codes) and not are_hex_codes(present_values(head.columns[first - 1]))
     except BadValue:
         return False
@@ -76,9 +72,15 @@ def _chosen_kinds(table: Table, names: list[str], options: Options) -> dict[str,
 
 
 def _unnamed_kinds(table: Table, head: Batch, names: list[str]) -> dict[str, str]:
-    """Under a header, a nameless first column numbers the rows, and an empty one is a stray separator."""
-    nameless = [at for at, name in enumerate(table.header or ()) if not name]
-    return {names[at]: "drop" for at in nameless if at == 0 or len(present_values(head.columns[at])) == 0}
+    """A nameless first column under a header numbers the rows. An empty last one is a stray separator."""
+    last = table.width - 1
+    row_numbers = [names[0]] if table.header and not table.header[0] else []
+    stray = [names[last]] if names[last] == str(last) and _is_empty(head, last) else []
+    return dict.fromkeys(row_numbers + stray, "drop")
+
+
+def _is_empty(head: Batch, position: int) -> bool:
+    return head.columns[position].unique().to_pylist() in ([""], [None])
 
 
 def _default_label(table: Table, names: list[str]) -> str:
@@ -107,7 +109,7 @@ def _find(table: Table, names: list[str], column: str | int, option: str) -> str
 
 
 def listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+    return ", ".join(map(quote, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
 def _kind(head: Batch, position: int, name: str) -> str:
@@ -122,44 +124,3 @@ def _date_format(head: Batch, columns: tuple[Column, ...]) -> str | None:
         head.columns[at] for at, column in enumerate(columns) if column.kind == "date" and at in head.columns
     ]
     return infer_date_format({text for array in dates for text in present_values(array).to_pylist()})
-
-
-def _classes(table: Table, head: Batch, position: int, names: list[str], options: Options) -> tuple[Any, ...]:
-    with reading_column(head, names[position]):
-        first = present_values(head.columns[position])
-    is_numeric = are_numbers(first) or len(first) == 0
-    if options.classes is not None:
-        return _given_classes(list(options.classes), is_numeric)
-    if not is_numeric:
-        return _text_classes(table, position, names)
-    return _numeric_classes(table, head, position, names)
-
-
-def _given_classes(classes: list[Any], is_numeric: bool) -> tuple[Any, ...]:
-    if is_numeric:
-        return tuple(sorted(float(value) for value in classes))
-    return tuple(values.categories(pa.array([str(name) for name in classes], pa.string())).to_pylist())
-
-
-def _text_classes(table: Table, position: int, names: list[str]) -> tuple[str, ...]:
-    """Read the whole column, since a file may be sorted by it."""
-    classes: set[str] = set()
-    for part in table.parts({position: False}, len(names)):
-        classes.update(values.categories(part.read().columns[position]).unique().to_pylist())
-        if len(classes) > MOST_TEXT_CLASSES:
-            cause = f"column {names[position]!r} has over {MOST_TEXT_CLASSES} text values"
-            raise ValueError(f"{table.name}: {cause}; name the label with label=, or list its classes=")
-    return tuple(sorted(classes - {"", "nan", "n/a", "#n/a", "null", "?"}))
-
-
-def _numeric_classes(table: Table, head: Batch, position: int, names: list[str]) -> tuple[float, ...]:
-    """The label's two values, if it has two. The head decides unless it looks sorted."""
-    with reading_column(head, names[position]):
-        y = values.labels(head.columns[position][:SAMPLE_ROWS], (), table.decimal)
-    seen = np.unique(y)
-    parts = table.parts({position: True}, len(names)) if np.count_nonzero(np.diff(y)) < 10 else iter(())
-    while len(seen) <= 2 and (part := next(parts, None)):
-        batch = part.read()
-        with reading_column(batch, names[position]):
-            seen = np.union1d(seen, values.labels(batch.columns[position], (), table.decimal))
-    return tuple(seen.tolist()) if len(seen) == 2 else ()

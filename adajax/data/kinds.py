@@ -11,7 +11,7 @@ SAMPLE_ROWS = 5000
 # Wider than what parses, so that "$1,200" or "12 kg" gets an error and does not pass as a category.
 _NUMBER_LIKE = (
     r"^[-+(\x{2212}]?\p{Sc}?-?((\d{1,3}([,. ']\d{3})+|\d+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?"
-    r"[-)]?( ?[%\p{Sc}]| \pL{1,3})?$"
+    r"[-)]?( ?[%\p{Sc}]| [a-z]{1,3})?$"
     r"|^[-+]?(nan|inf|infinity)$"
 )
 
@@ -38,7 +38,7 @@ def are_numbers(text: pa.Array) -> bool:
 
 
 def are_hex_codes(text: pa.Array) -> bool:
-    return share(text, "^[0-9a-f]{8}$") == 1 and share(text, "[a-f]|^0") > 0
+    return share(text, "^[0-9a-f]{8}$") > 0.9 and share(text, "[a-f]|^0") > 0
 
 
 def _are_codes(text: pa.Array) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from adajax.data.classes import numeric_classes
 from adajax.data.features import MAX_DIMENSION, Features
 from adajax.data.options import Options
 from adajax.data.parts import Chunk, Part, first_failure, quote
@@ -42,8 +43,11 @@ class LibsvmFile:
         for X, y in self._ends_of_rows():
             least, most = int(X.indices.min(initial=least)), int(X.indices.max(initial=most))
             labels.update(np.unique(y)[:3].tolist() if y is not None and len(labels) < 3 else ())
-        dimension = self._options.dimension or max(most + 1 - least, 1)
-        return Features("libsvm", dimension, classes=self._classes(labels), first_index=least)
+        first = least if self._options.first_index is None else int(self._options.first_index)
+        dimension = int(self._options.dimension or max(most + 1 - first, 1))
+        given = self._options.classes
+        classes = numeric_classes(given if given is not None else [*labels] if len(labels) == 2 else [])
+        return Features("libsvm", dimension, classes=classes, first_index=first)
 
     def _ends_of_rows(self) -> Iterator[Chunk]:
         """Indices ascend, so a row's first and last pairs tell as much as all of them, in less time."""
@@ -53,11 +57,6 @@ class LibsvmFile:
                 rows = (line.partition(b"#")[0].split() for line in io.BytesIO(block.data))
                 lines = (b" ".join(words[:3] + words[3:][-1:]) for words in rows)
                 yield self._read(Block(b"\n".join(lines), block.first_line), widest)
-
-    def _classes(self, labels: set[float]) -> tuple[float, ...]:
-        if self._options.classes is not None:
-            return tuple(sorted(float(value) for value in self._options.classes))
-        return tuple(sorted(labels)) if len(labels) == 2 else ()
 
     def parts(self, features: Features) -> Iterator[Part[Chunk]]:
         with open_text(self.name, self._options.encoding) as file:
@@ -104,7 +103,7 @@ def _check_rows(X: csr_matrix, features: Features) -> None:
     if not np.isfinite(X.data).all():
         raise ValueError("a value is NaN, infinite or too large for float32")
     if X.indices.min(initial=1) < features.first_index:
-        raise ValueError("index 0, but the training file's indices start at 1")
+        raise ValueError("index 0, but the features start at 1; train with first_index=0")
     if (most := int(X.indices.max(initial=0))) - features.first_index >= features.dimension:
         raise ValueError(
             f"index {most} is past the {features.dimension} features; train with a larger dimension="

@@ -14,7 +14,8 @@ from adajax.data.features import (
     name_key,
 )
 
-_INFERENCE_OPTIONS = ("kinds", "drop", "classes", "dimension")
+_LIBSVM_OPTIONS = ("dimension", "first_index")
+_INFERENCE_OPTIONS = ("kinds", "drop", "classes", *_LIBSVM_OPTIONS)
 _TABLE_OPTIONS = ("kinds", "drop", "date_format", "separator", "header", "quoted", "decimal")
 
 
@@ -28,13 +29,14 @@ class Options:
     drop: Sequence[str | int] | None = None
     classes: Sequence[str] | Sequence[float] | None = None
     dimension: int | None = None
+    first_index: int | None = None
     date_format: str | None = None
     format: str | None = None
     separator: str | None = None
     header: bool | None = None
     quoted: bool | None = None
     decimal: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
         check_range("bits", self.bits, 1, MAX_BITS)
@@ -42,6 +44,8 @@ class Options:
             raise ValueError("label must be a column's name or position, or False for none")
         if self.dimension is not None:
             check_range("dimension", self.dimension, 1, MAX_DIMENSION)
+        if self.first_index is not None:
+            check_range("first_index", self.first_index, 0, 1)
         for column, kind in (self.kinds or {}).items():
             check_choice(f"kinds[{column!r}]", kind, tuple(kind for kind in KINDS if kind != "label"))
         if isinstance(self.drop, str | int):
@@ -64,6 +68,10 @@ class Options:
         given = self._given(_TABLE_OPTIONS) + ([] if self.label in (None, 0) else ["label"])
         if given:
             raise ValueError(f"{name}: {given[0]}= is for tables, and this is a LIBSVM file")
+
+    def check_suits_table(self, name: str) -> None:
+        if given := self._given(_LIBSVM_OPTIONS):
+            raise ValueError(f"{name}: {given[0]}= is for LIBSVM files, and this is a table")
 
     def check_agrees_with(self, features: Features) -> None:
         given = self._given(_INFERENCE_OPTIONS)

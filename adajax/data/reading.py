@@ -99,8 +99,9 @@ def load(
             label, click, clicked, target, class or y, or the first one when there is no header.
         bits: Categories, words and dates are hashed into 2**bits features.
         features: A training file's settings, from `infer_features`, in place of inferring them.
-        **options: `kinds`, `drop`, `classes`, `dimension`, `date_format`, `format`, `separator`, `header`,
-            `quoted`, `decimal` and `encoding` override what is inferred; see docs/data.md.
+        **options: `kinds`, `drop`, `classes`, `dimension`, `first_index`, `date_format`, `format`,
+            `separator`, `header`, `quoted`, `decimal` and `encoding` override what is inferred.
+            docs/data.md describes them.
 
     Returns:
         X, a float32 CSR matrix with sorted, distinct indices in each row, and float32 labels y. Text labels

@@ -35,7 +35,7 @@ def _open_file(path: str, options: Options, features: Features | None) -> Libsvm
     if options.format == "parquet" or (options.format is None and _is_parquet(path)):
         return TableSource(open_parquet(path), options)
     head = read_head(path, options.encoding)
-    if not any(line.strip() for line in head):
+    if not any(line.strip(" \t\n,;|") for line in head):
         raise ValueError(f"{path}: holds no rows")
     if "\0" in head[0][:8]:
         raise ValueError(

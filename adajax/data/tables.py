@@ -28,7 +28,8 @@ class TableSource:
         width = max(positions.values()) + 1
         unread = features.names("drop", "label") if self._options.label is False else features.names("drop")
         positions = {name: at for name, at in positions.items() if name not in unread}
-        numeric = {at: _is_numeric(name, features) for name, at in positions.items()}
+        numbers = _numeric_names(features)
+        numeric = {at: name in numbers for name, at in positions.items()}
         encoder = Encoder(features, positions, self._table.decimal)
         return (_encoded(part, encoder) for part in self._table.parts(numeric, width))
 
@@ -37,10 +38,9 @@ def _encoded(part: Part[Batch], encoder: Encoder) -> Part[Chunk]:
     return Part(lambda: encoder.encode(part.read()), part.count_rows, part.progress)
 
 
-def _is_numeric(name: str, features: Features) -> bool:
-    if name == features.label:
-        return not any(isinstance(value, str) for value in features.classes)
-    return name in features.names(*NUMERIC_KINDS)
+def _numeric_names(features: Features) -> set[str]:
+    has_text_labels = any(isinstance(name, str) for name in features.classes)
+    return set(features.names(*NUMERIC_KINDS) + ([] if has_text_labels else features.names("label")))
 
 
 def _in_order(columns: tuple[Column, ...], *without: str) -> dict[str, int]:
@@ -76,12 +76,12 @@ def _by_order(table: Table, features: Features) -> dict[str, int]:
     ]
     possible = [choice for choice in choices if _has_width(table, head, len(choice))]
     if not possible:
-        inputs, full = len(choices[-1]), len(choices[0])
-        cause = f"has {table.width} columns, but the training file had {full}, of which {inputs} are features"
+        full, inputs = len(choices[0]), len(choices[2])
+        cause = f"has {table.width} columns, but the training file had {full}, or {inputs} without its label"
         raise ValueError(f"{table.name}: {cause}")
-    if len(possible[0]) == table.width:
-        return possible[0]
-    # Rows that lost their trailing tabs do not show their width, so the values decide.
+    if len(choices[0]) == table.width:
+        return choices[0]
+    # The width does not show which column is gone, or whether only trailing tabs are, so the values decide.
     return min(possible, key=lambda choice: _count_misfits(table, head, features, choice))
 
 
@@ -102,7 +102,7 @@ def _count_misfits(table: Table, head: Batch, features: Features, positions: dic
         return misfits
     if features.label not in texts:
         return misfits + 1
-    labels = values.categories(head.columns[positions[features.label]][:SAMPLE_ROWS])
+    labels = values.class_names(head.columns[positions[features.label]][:SAMPLE_ROWS])
     return misfits + (not _are_labels(labels, features))
 
 

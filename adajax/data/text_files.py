@@ -1,5 +1,6 @@
 """A text file, compressed or not, as blocks of whole lines."""
 
+import codecs
 import contextlib
 import io
 import os
@@ -37,8 +38,8 @@ class TextFile:
     def progress(self) -> float:
         return self._raw.tell() / self._size
 
-    def blocks(self, characters: int | None = None) -> Iterator[Block]:
-        while (block := self.read(characters or BLOCK_CHARACTERS)).data:
+    def blocks(self, *, small: bool = False) -> Iterator[Block]:
+        while (block := self.read(HEAD_CHARACTERS if small else BLOCK_CHARACTERS)).data:
             yield block
 
     def read(self, characters: int = 0) -> Block:
@@ -72,6 +73,7 @@ class TextFile:
 
 @contextlib.contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextFile]:
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     # Undecodable bytes pass as surrogates, which fail when encoded, where their line is known.
     with open(path, "rb") as raw, xopen(raw, threads=0, encoding=encoding, errors="surrogateescape") as text:
         yield TextFile(path, raw, text)
@@ -80,6 +82,10 @@ def open_text(path: str, encoding: str) -> Iterator[TextFile]:
 def read_head(path: str, encoding: str) -> list[str]:
     with open_text(path, encoding) as file:
         return file.read(HEAD_CHARACTERS).lines()
+
+
+def may_be_cut(head: list[str]) -> bool:
+    return sum(map(len, head)) >= HEAD_CHARACTERS
 
 
 def count_lines(data: bytes) -> int:

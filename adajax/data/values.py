@@ -20,6 +20,8 @@ def strings(array: pa.Array) -> pa.Array:
         with contextlib.suppress(pa.ArrowInvalid):
             array = array.cast(pa.int64())
     try:
+        if pa.types.is_dictionary(array.type):
+            array = strings(array.dictionary).take(array.indices)
         array = array.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise BadValue(
@@ -100,10 +102,15 @@ def _as_float(text: pa.Array) -> pa.Array | None:
         return None
 
 
+def class_names(array: pa.Array) -> pa.Array:
+    # The Adult census ends the labels of its test file, and only those, with a full stop.
+    return pc.utf8_rtrim(categories(array), ".")
+
+
 def labels(array: pa.Array, classes: tuple[str | float, ...], decimal: str) -> np.ndarray:
     """y: the numbers themselves, or the positions of text labels among the classes."""
     if any(isinstance(name, str) for name in classes):
-        text = categories(array)
+        text = class_names(array)
         _refuse(pc.equal(text, "").to_numpy(zero_copy_only=False), array, None)
         codes = pc.index_in(text, pa.array(classes)).fill_null(-1).to_numpy()
         _refuse(codes < 0, array, classes)
