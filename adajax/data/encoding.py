@@ -15,8 +15,6 @@ from adajax.data.features import NUMERIC_KINDS, Features
 from adajax.data.hashing import feature_indices
 from adajax.data.parts import BadValue, Batch, Chunk
 
-_LOG10_OF_E = np.float32(np.log10(np.e))
-
 
 @contextlib.contextmanager
 def reading_column(batch: Batch, name: str) -> Iterator[None]:
@@ -53,16 +51,21 @@ class Encoder:
         shape = len(numeric) + len(categorical), len(next(iter(batch.columns.values())))
         indices, data = _pooled(shape, np.int32), _pooled(shape, np.float32)
         for slot, (name, kind) in enumerate(numeric):
-            indices[slot], data[slot] = slot, self._numbers(batch, name, kind)
+            indices[slot], data[slot] = self._numbers(batch, slot, name, kind)
         for slot, (name, strings) in enumerate(categorical, len(numeric)):
             indices[slot], data[slot] = self._hash(strings, name)
         return _rows_of_slots(indices, data, self.features.dimension)
 
-    def _numbers(self, batch: Batch, name: str, kind: str) -> np.ndarray:
+    def _numbers(self, batch: Batch, index: int, name: str, kind: str) -> tuple[np.ndarray | int, np.ndarray]:
         with reading_column(batch, name):
-            x = values.zero_filled(values.numbers(batch.columns[self.positions[name]], self.decimal))
-        # Base 10 keeps a count near the size of a category's 1, so that one learning rate suits both.
-        return np.copysign(np.log(1 + np.abs(x)) * _LOG10_OF_E, x) if kind == "count" else x
+            x, missing = values.zero_filled(values.numbers(batch.columns[self.positions[name]], self.decimal))
+        if kind == "count":
+            x = np.copysign(np.log(1 + np.abs(x)), x)
+        if missing is None or self.features.dimension == len(self._numeric):
+            return index, x
+        # That a number is missing says more than a zero would, so it is a category of its own.
+        missing_index = self._hash(pa.array(["missing"]), name)[0]
+        return index + missing * (missing_index - index), x + missing
 
     def _categorical(self, batch: Batch) -> Iterator[tuple[str, pa.Array]]:
         for name in self.features.names("category"):

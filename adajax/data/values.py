@@ -68,14 +68,14 @@ def numbers(array: pa.Array, decimal: str) -> pa.Array:
     return parsed
 
 
-def zero_filled(parsed: pa.Array) -> np.ndarray:
-    """The result of `numbers` with 0 for a missing value."""
+def zero_filled(parsed: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
+    """The result of `numbers` with 0 for a missing value, and 1 where one is missing, if any is."""
     if not parsed.null_count:
-        return _raw_floats(parsed)
+        return _raw_floats(parsed), None
     # Clearing the bits is several times faster than fill_null, which branches on each value.
     bits = np.unpackbits(np.frombuffer(parsed.buffers()[0], np.uint8), bitorder="little")
     valid = bits[parsed.offset : parsed.offset + len(parsed)]
-    return (_raw_floats(parsed).view(np.uint32) * valid).view(np.float32)
+    return (_raw_floats(parsed).view(np.uint32) * valid).view(np.float32), 1 - valid
 
 
 def _raw_floats(parsed: pa.Array) -> np.ndarray:

@@ -38,7 +38,7 @@ def test_names_mark_identifiers(write, name, kind):
 
 def test_counts_are_compressed_and_missing_numbers_are_absent(write):
     X, _ = load(write(column([0, 9, -99, "", "n/a", 1, 999])))
-    np.testing.assert_allclose(X.toarray().ravel(), [0, 1, -2, 0, 0, np.log10(2), 3], rtol=1e-6)
+    np.testing.assert_allclose(X.toarray().ravel(), np.log([1, 10, 1 / 100, 1, 1, 2, 1000]), rtol=1e-6)
     assert X.nnz == 4
 
 
@@ -118,8 +118,10 @@ def test_criteo(criteo):
     counts = np.array([[float(field or 0) for field in row[1:14]] for row in rows])
     X, y = load(criteo, bits=28)
     assert y.tolist() == [float(row[0]) for row in rows]
-    np.testing.assert_allclose(X[:, :13].toarray(), np.sign(counts) * np.log10(1 + abs(counts)), rtol=1e-6)
-    assert X[:, 13:].getnnz(axis=1).tolist() == [sum(map(bool, row[14:])) for row in rows]
+    np.testing.assert_allclose(X[:, :13].toarray(), np.sign(counts) * np.log1p(abs(counts)), rtol=1e-6)
+    assert X[:, 13:].getnnz(axis=1).tolist() == [
+        row[1:14].count("") + sum(map(bool, row[14:])) for row in rows
+    ]
 
 
 @pytest.mark.parametrize("copy", [stripped, with_header])

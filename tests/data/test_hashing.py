@@ -58,6 +58,12 @@ def test_words_dates_and_numbers_have_their_documented_places(write):
     assert dict(zip(X.indices.tolist(), X.data.tolist(), strict=True)) == expected
 
 
+def test_a_missing_number_is_a_category_where_there_are_others(write):
+    X, _ = load(write("label,n,site\n1,,\n0,0,\n1,2,a\n"))
+    assert (X[0].indices.tolist(), X[0].data.tolist()) == ([plain_index("missing", "n", 1, 2**20)], [1])
+    assert X[1].nnz == 0
+
+
 @pytest.mark.parametrize("pattern", ["{}", "{:08x}", "user-{}-of-a-long-list"])
 def test_similar_values_collide_no_more_than_random_ones(pattern):
     indices, _ = feature_indices(pa.array([pattern.format(i) for i in range(2**16)]), "c", 0, 2**16)
