@@ -95,11 +95,11 @@ class DelimitedFile:
         return any(is_empty(block.data, start) for start in suspects.tolist())
 
     def _read(self, block: Block, is_regular: bool, numeric: Mapping[int, bool], width: int) -> Batch:
-        as_text, quoted, table = dict.fromkeys(numeric, False), self._dialect.quoted, None
-        if is_regular:
-            table = self._parse(block.data, numeric, width, quoted) or self._parse(
-                block.data, as_text, width, quoted
-            )
+        as_text, quoted = dict.fromkeys(numeric, False), self._dialect.quoted
+        table = self._parse(block.data, numeric, width, quoted) if is_regular else None
+        if table is None and is_regular:
+            # As text, an "NA" is still read quickly, and a bad number gets an error with its row.
+            table = self._parse(block.data, as_text, width, quoted)
         if table is None or (not _has_full_numbers(table) and self._has_empty_rows(block)):
             table = self._parse(self._rewritten(block, width), as_text, width, True)
         assert table is not None, "text in rows of one width always parses"

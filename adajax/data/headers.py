@@ -42,15 +42,20 @@ def _is_above_header(record: Record, below: list[Record]) -> bool:
 
 
 def _count_titles(records: list[Record]) -> int:
-    """The lines above rows that have no header. A lone cell is a row if it could be a label."""
+    """The lines above rows that have no header."""
     firsts = [record.fields[0].lower() for record in records if len(record.filled) > 1]
-    has_few_labels = 0 < 2 * len(set(firsts)) <= len(firsts) or (bool(firsts) and all(map(is_number, firsts)))
-    for at, record in enumerate(records[:_MOST_TITLES]):
-        first = record.fields[0]
-        is_lone = record.filled == [first] and not is_number(first) and first.lower() not in firsts
-        if not ((is_lone and has_few_labels) or (firsts and first.startswith(COMMENT_STARTS))):
-            return at
-    return 0
+    rows = (at for at, record in enumerate(records[:_MOST_TITLES]) if not _is_title(record, firsts))
+    return next(rows, 0) if firsts else 0
+
+
+def _is_title(record: Record, firsts: list[str]) -> bool:
+    """A comment, or a lone cell unlike the first cells of the rows. One that could be a label is a row."""
+    cell = record.fields[0].lower()
+    if cell.startswith(COMMENT_STARTS):
+        return True
+    if len(record.filled) > 1 or not cell or is_number(cell) or cell in firsts:
+        return False
+    return all(map(is_number, firsts)) or (" " in cell and 2 * len(set(firsts)) <= len(firsts))
 
 
 def _is_header(

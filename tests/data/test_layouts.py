@@ -137,3 +137,7 @@ def test_a_single_column_with_quoted_line_breaks(write):
     features = infer_features(write(table([("label", "note"), *MESSAGES])))
     X, _ = load(write(table([["note"], ["win, the\ncup"], ["see you"]])), features=features)
     assert X.getnnz(axis=1).tolist() == [3, 2]
+
+
+def test_a_first_row_with_only_a_label_is_not_a_title(write):
+    assert load(write("yes,,\nno,a,b\nno,a,c\n"))[1].tolist() == [1, 0, 0]
