@@ -75,9 +75,9 @@ def same_shapes(name: str, tree: PyTree, params: PyTree) -> None:
     if (found := jax.tree.structure(tree)) != (wanted := jax.tree.structure(params)):  # type: ignore[operator]
         raise ValueError(f"{name} must have the structure of params, {wanted}, got {found}")
     for (path, leaf), model in zip(jax.tree.leaves_with_path(tree), jax.tree.leaves(params), strict=True):
-        if jnp.shape(leaf) != jnp.shape(model):
+        if np.shape(leaf) != np.shape(model):
             where = jax.tree_util.keystr(path)
             raise ValueError(
-                f"{name}{where} has shape {jnp.shape(leaf)} but params{where} has shape {jnp.shape(model)}; "
+                f"{name}{where} has shape {np.shape(leaf)} but params{where} has shape {np.shape(model)}; "
                 "they must match"
             )

@@ -46,6 +46,24 @@ def soft_threshold(value: Array, threshold: Number) -> Array:
     return value - clip(value, -threshold, threshold)
 
 
+def root(square: Array) -> Array:
+    """A square root whose derivative at zero is zero."""
+    return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))
+
+
+def gradient_limit(dtype: Any) -> float:
+    """The size up to which a gradient can be squared and summed for ten million rounds: 4.5e15 in float32."""
+    return 2.0 ** (jnp.finfo(dtype).maxexp // 2 - 12)
+
+
+def limit_gradient(gradient: Array) -> Array:
+    """``gradient`` clipped to ``gradient_limit``. An infinite one becomes NaN, and is not hidden."""
+    if jnp.iscomplexobj(gradient):
+        return lax.complex(limit_gradient(gradient.real), limit_gradient(gradient.imag))
+    limit = gradient_limit(gradient.dtype)
+    return clip(gradient, -limit, limit) + 0 * lax.stop_gradient(gradient)
+
+
 def binade(value: Array) -> Array:
     """The largest power of two that is at most ``abs(value)``."""
     info, integer = jnp.finfo(value.dtype), np.dtype(f"int{8 * value.dtype.itemsize}")
@@ -107,5 +125,4 @@ def is_total(value: Any) -> bool:
 
 def x64(enabled: bool = True) -> Any:
     """A context that switches 64-bit types for this thread alone."""
-    context = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # type: ignore[attr-defined]
-    return context(enabled)
+    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(enabled)  # moved in JAX 0.8

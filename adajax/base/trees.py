@@ -6,14 +6,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from adajax.base.floats import squared, working_dtype
+from adajax.base.floats import root, squared, working_dtype
 from adajax.base.node import Number, PyTree
 
 
 def size(tree: PyTree) -> int:
-    return sum(math.prod(jnp.shape(leaf)) for leaf in jax.tree.leaves(tree))
+    return sum(math.prod(np.shape(leaf)) for leaf in jax.tree.leaves(tree))
 
 
 def common_dtype(tree: PyTree) -> Any:
@@ -27,7 +28,16 @@ def cast(tree: PyTree, dtype: Any) -> PyTree:
 
 
 def cast_like(tree: PyTree, like: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf, model: jnp.asarray(leaf, jnp.result_type(model)), tree, like)
+    """``tree`` in the dtypes of ``like``, none of them weak."""
+
+    def convert(leaf: Any, model: Any) -> Array:
+        return leaf if is_key(model) else jnp.asarray(leaf, jnp.result_type(model))
+
+    return jax.tree.map(convert, tree, like)
+
+
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def widen(tree: PyTree) -> PyTree:
@@ -43,6 +53,10 @@ def zeros(like: PyTree, *, real: bool = False) -> PyTree:
         return jnp.zeros_like(leaf, jnp.finfo(dtype).dtype if real else dtype)
 
     return jax.tree.map(blank, like)
+
+
+def add(left: PyTree, right: PyTree) -> PyTree:
+    return jax.tree.map(jnp.add, left, right)
 
 
 def subtract(left: PyTree, right: PyTree) -> PyTree:
@@ -88,7 +102,7 @@ def norm(tree: PyTree, order: float = 2) -> Array:
     if order == math.inf:
         return peak
     unit = jax.lax.stop_gradient(jnp.where((peak > 0) & (peak < jnp.inf), peak, 1))
-    return unit * jnp.sqrt(squared_norm(jax.tree.map(lambda m: m / unit.astype(m.dtype), magnitudes)))
+    return unit * root(squared_norm(jax.tree.map(lambda m: m / unit.astype(m.dtype), magnitudes)))
 
 
 def all_finite(tree: PyTree) -> Array:

@@ -12,7 +12,7 @@ from adajax.base import checks, trees
 from adajax.base.floats import at_least, clip, like, soft_threshold, working_dtype
 from adajax.base.node import Node, Number, PyTree
 from adajax.geometry import projections
-from adajax.geometry.forms import as_form
+from adajax.geometry.forms import Form, as_form
 
 
 class Domain(Node, abc.ABC):
@@ -29,7 +29,7 @@ class Domain(Node, abc.ABC):
         [0.75 0.25]
         """
         target = trees.widen(params)
-        nearest = as_form(metric, target).nearest(target, self, None, 0.0)
+        nearest = _nearest_in(as_form(metric, target), target, self)
         return jax.tree.map(
             lambda new, old: new.astype(jnp.result_type(old, 0.0)) if hasattr(old, "dtype") else new,
             nearest,
@@ -63,6 +63,11 @@ class Domain(Node, abc.ABC):
     @abc.abstractmethod
     def covers(self, other: "Domain", params: PyTree) -> Array:
         """Whether every point of ``other`` shaped like ``params`` lies in this domain."""
+
+
+@jax.jit  # a projection's loops would otherwise compile again at every eager call
+def _nearest_in(form: Form, target: PyTree, domain: Domain) -> PyTree:
+    return form.nearest(target, domain, None, 0.0)
 
 
 class Box(Domain):

@@ -37,6 +37,10 @@ class Form(Node, abc.ABC):
     def squared_norm(self, vector: PyTree) -> Array:
         return trees.dot(vector, self.apply(vector))
 
+    @abc.abstractmethod
+    def spread(self, farthest: PyTree, radius: Array) -> Array:
+        """A bound on ``squared_norm(v)``, linear in H, for ``abs(v) <= farthest`` and ``|v|_2 <= radius``."""
+
 
 class Weighted(Form):
     """A form with one positive weight for each coordinate."""
@@ -71,6 +75,9 @@ class Scalar(Weighted):
     def weights_for(self, vector: PyTree) -> PyTree:
         return jax.tree.map(lambda leaf: like(self.weight, leaf), vector)
 
+    def spread(self, farthest: PyTree, radius: Array) -> Array:
+        return self.weight * radius**2
+
 
 class Diagonal(Weighted):
     """H = diag(``weights``), a pytree shaped like the parameters."""
@@ -79,6 +86,9 @@ class Diagonal(Weighted):
 
     def weights_for(self, vector: PyTree) -> PyTree:
         return jax.tree.map(lambda leaf, weight: like(weight, leaf), vector, self.weights)
+
+    def spread(self, farthest: PyTree, radius: Array) -> Array:
+        return self.squared_norm(farthest)
 
 
 def as_form(metric: PyTree, params: PyTree) -> Form:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from adajax.base import trees
-from adajax.base.floats import at_least, clip
+from adajax.base.floats import at_least, clip, root
 from adajax.base.node import Node, PyTree, static
 from adajax.geometry import roots
 from adajax.geometry.domains import Coupled, Simplex
@@ -19,8 +19,7 @@ def _groups(leaf: Array, axis: int | None) -> roots.Reducer:
 
 
 def norms(leaf: Array, axis: int | None) -> Array:
-    squares = _groups(leaf, axis).total(leaf * leaf)
-    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
+    return root(_groups(leaf, axis).total(leaf * leaf))
 
 
 class Penalty(Node):

@@ -25,7 +25,8 @@ class SparseRows(Node):
     def from_scipy(cls, matrix: Any, dtype: Any) -> "SparseRows":
         if max(matrix.shape[1], matrix.nnz) > MAX_INDEX:
             raise ValueError(
-                f"X has {matrix.shape[1]:,} columns and {matrix.nnz:,} non-zeros; the limit on each is {MAX_INDEX:,}"
+                f"X has {matrix.shape[1]:,} columns and {matrix.nnz:,} non-zeros; "
+                f"the limit on each is {MAX_INDEX:,}"
             )
         matrix = matrix.tocsr(copy=True)
         try:

@@ -27,15 +27,10 @@ def starting_point(init: PyTree, shape: tuple[int, ...], dtype: Any, domain: Dom
     with jax.ensure_compile_time_eval():
         if init is None:
             origin = jnp.asarray(np.zeros(shape, dtype))
-            return origin if domain is None else _project(domain, origin)
+            return origin if domain is None else domain.project(origin)
         if np.shape(init) not in ((), shape):
             raise ValueError(f"init has shape {np.shape(init)} but the parameters have shape {shape}")
         return jnp.broadcast_to(jnp.asarray(init, dtype), shape)
-
-
-@jax.jit
-def _project(domain: Domain, point: Array) -> Array:
-    return domain.project(point)
 
 
 def linear(gradients: Any, domain: Domain | None = None, *, init: PyTree = None, **options: Any) -> Problem:

@@ -1,0 +1,1 @@
+"""Runs optimizers on problems and reports their regret."""

@@ -1,0 +1,99 @@
+"""Several methods, each tuned on the same data."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from adajax.base import checks
+from adajax.harness.grids import Grid
+from adajax.harness.learners import Factory
+from adajax.harness.result import Result
+from adajax.harness.sweeping import sweep_trial
+from adajax.harness.trial import Trial, check_problem
+from adajax.problems.problem import Problem
+
+#: Two to a decade, from 1e-5 to 300.
+LEARNING_RATES = tuple(float(f"{digit}e{power}") for power in range(-5, 3) for digit in (1, 3))
+
+
+class Comparison(Mapping[str, Result]):
+    """Each method's best ``Result`` by name. ``sweeps`` holds the whole sweeps.
+
+    A method that failed at every grid point shows in the table as failed, and looking it up raises an error.
+    """
+
+    def __init__(self, sweeps: dict[str, Result]) -> None:
+        self.sweeps = sweeps
+
+    def __getitem__(self, name: str) -> Result:
+        return self.sweeps[name].select_best()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.sweeps
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sweeps)
+
+    def __len__(self) -> int:
+        return len(self.sweeps)
+
+    @property
+    def finished(self) -> dict[str, Result]:
+        """The best results of the methods that have one."""
+        return {
+            name: self[name] for name, tried in self.sweeps.items() if np.any(np.all(tried.is_sound, axis=-1))
+        }
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each method's regret beside its bound, and return the axes."""
+        from adajax.report import plots
+
+        return plots.plot_curves(self.finished, ax)
+
+    def __repr__(self) -> str:
+        from adajax.report import tables
+
+        return tables.describe_comparison(self)
+
+
+def compare(
+    methods: Mapping[str, Factory],
+    problem: Problem,
+    *,
+    grid: Mapping[str, Any] | None = None,
+    seeds: int = 1,
+    checkpoints: int | Iterable[int] = 20,
+    comparator: Any = "prefix",
+    progress: bool = True,
+) -> Comparison:
+    """``sweep`` each method on the same data, and set the best of each side by side.
+
+    ``grid`` is one grid for all, or maps a method's name to its own. The default is sixteen learning
+    rates from 1e-5 to 300.
+
+    >>> import adajax
+    >>> problem = adajax.problems.sparse_hinge(dim=50, rounds=500, domain=adajax.Box(-1.0, 1.0))
+    >>> comparison = adajax.compare({"OGD": adajax.ogd, "AdaGrad": adajax.adagrad}, problem)
+    >>> print(comparison["AdaGrad"].regret.shape)
+    (1, 20)
+    """
+    if not isinstance(methods, Mapping) or not methods:
+        raise TypeError(
+            f"methods must map names to factories, as in {{'Adam': adajax.adam}}, got {methods!r}"
+        )
+    domain, grids = check_problem(problem).domain, _grid_for_each(methods, grid)
+    points = {name: Grid(factory, grids[name], domain) for name, factory in methods.items()}
+    learners = sum(math.prod(own.shape) for own in points.values())
+    trial = Trial(problem, checks.count("seeds", seeds), checkpoints, comparator, progress, learners=learners)
+    return Comparison({name: sweep_trial(own, trial) for name, own in points.items()})
+
+
+def _grid_for_each(methods: Mapping[str, Factory], grid: Mapping[str, Any] | None) -> dict[str, Any]:
+    default = {"learning_rate": LEARNING_RATES}
+    if not (isinstance(grid, Mapping) and any(isinstance(value, Mapping) for value in grid.values())):
+        return dict.fromkeys(methods, default if grid is None else grid)
+    if unknown := [name for name in grid if name not in methods]:
+        raise ValueError(f"grid names {unknown}, which are not among the methods {list(methods)}")
+    return {name: grid.get(name, default) for name in methods}

@@ -1,0 +1,95 @@
+"""Around the pure core: one block inside a transformation, or many blocks on the host's threads."""
+
+import functools
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from adajax.base import trees
+from adajax.base.node import PyTree
+from adajax.harness import blocks, host
+from adajax.harness.engine import core, loops
+from adajax.harness.engine.plan import Carry
+from adajax.problems.problem import Problem
+
+_FIRST_SHARE_OF_WORK = 2**28
+
+
+def play(
+    layout: blocks.Layout,
+    problem: Problem,
+    everyone: core.Block,
+    checkpoints: tuple[int, ...],
+    resumed: tuple[int, Carry | None],
+    progress: bool,
+) -> tuple[Carry, core.Record]:
+    """Every learner's carry, with leading axes (seed, learner), and records (checkpoint, seed, learner)."""
+    plan, (played, carry) = layout.plan, resumed
+    stops = np.asarray(checkpoints, np.int32)
+    chunks = int(np.sum(-(np.diff(stops, prepend=played) // -plan.chunk)))
+    if plan.traced:
+        begun = core.begin(plan, problem, everyone, stops, np.int32(played), carry)
+        return _advance_traced(plan, problem, everyone, stops, begun, chunks)[2:]
+
+    shape = len(everyone.draws.noise), everyone.learners.count
+    cuts = blocks.cut(shape[0], layout.seeds), blocks.cut(shape[1], layout.learners)
+    tasks = list(itertools.product(*cuts))
+    watch = host.Watch(len(tasks) * chunks, "chunk", progress)
+    advance = _advance_on_host(blocks.on_cpu())
+    is_whole = shape == (layout.seeds, layout.learners)
+
+    def play_block(task: tuple[np.ndarray, np.ndarray]) -> tuple[Carry, core.Record]:
+        block, own = (everyone, carry) if is_whole else _select(everyone, carry, *task)
+        state = core.begin(plan, problem, block, stops, np.int32(played), own)
+        for share in host.paced(chunks, _FIRST_SHARE_OF_WORK // (layout.work * plan.chunk), watch):
+            state = advance(plan, problem, block, stops, state, np.int32(share))
+            state.played.block_until_ready()
+            watch.add(share)
+        return state.carry, state.records
+
+    parts = host.in_threads(play_block, tasks, blocks.cores(), watch)
+    if is_whole:
+        return parts[0]
+    carries, records = zip(*parts, strict=True)
+    return _join(carries, len(cuts[1]), shape, 0), _join(records, len(cuts[1]), shape, 1)
+
+
+_advance_traced = jax.jit(core.advance, static_argnames="chunks")
+
+
+@functools.cache
+def _advance_on_host(cpu: bool) -> Any:
+    return jax.jit(core.advance, compiler_options=loops.cpu_options() if cpu else None)
+
+
+def on_host(leaf: Any) -> Any:
+    """NumPy slices and joins without compiling anything. Keys have no NumPy form."""
+    return leaf if trees.is_key(leaf) or isinstance(leaf, jax.core.Tracer) else np.asarray(leaf)
+
+
+def concatenate(leaves: Any, axis: int) -> Any:
+    leaves = [on_host(leaf) for leaf in leaves]
+    return (np if all(isinstance(leaf, np.ndarray) for leaf in leaves) else jnp).concatenate(leaves, axis)
+
+
+def _select(
+    everyone: core.Block, carry: Carry | None, seeds: np.ndarray, learners: np.ndarray
+) -> tuple[core.Block, Carry | None]:
+    for_seeds = jax.tree.map(lambda leaf: on_host(leaf)[seeds], (everyone.draws, everyone.comparators))
+    own = jax.tree.map(lambda leaf: on_host(leaf)[seeds[:, None], learners], carry)
+    return core.Block(everyone.learners.take(learners), *for_seeds), own
+
+
+def _join(parts: tuple[PyTree, ...], per_row: int, shape: tuple[int, int], axis: int) -> PyTree:
+    """Blocks, in row-major order, put back together on ``axis`` and the next, without their padding."""
+
+    def join(*leaves: Any) -> Any:
+        rows = [
+            concatenate(leaves[first : first + per_row], axis + 1) for first in range(0, len(leaves), per_row)
+        ]
+        return concatenate(rows, axis)[(slice(None),) * axis + (slice(shape[0]), slice(shape[1]))]
+
+    return jax.tree.map(join, *parts)

@@ -1,0 +1,152 @@
+"""Starting a block of learners and advancing it through the checkpoints. All of it is pure."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from adajax.base import trees
+from adajax.base.floats import Total, is_total
+from adajax.base.node import PyTree
+from adajax.harness.engine import loops
+from adajax.harness.engine.plan import SOUND, Carry, Lane, Outcome, Plan, Sums
+from adajax.harness.learners import Learners
+from adajax.methods.bounds import History
+from adajax.methods.rules import Rule
+from adajax.problems.problem import Draw, Problem
+
+NEVER = 2**31 - 1
+
+
+class Record(NamedTuple):
+    """One learner at one checkpoint."""
+
+    loss: Total
+    bound: Array | None
+    metrics: PyTree
+
+
+class Block(NamedTuple):
+    """Seeds by learners. ``comparators`` has leading axes (seed, checkpoint)."""
+
+    learners: Learners
+    draws: Draw
+    comparators: PyTree
+
+
+class Progress(NamedTuple):
+    """``carry`` has leading axes (seed, learner), and ``records`` (checkpoint, seed, learner)."""
+
+    played: Array
+    recorded: Array
+    carry: Carry
+    records: Record
+
+
+@jax.jit
+def begin(
+    plan: Plan, problem: Problem, block: Block, checkpoints: Array, played: Array, carry: Carry | None
+) -> Progress:
+    """A block before its first round, or as an earlier run left it."""
+    if carry is None:
+        carry = jax.vmap(block.learners.each(functools.partial(_fresh, plan, problem)))(
+            None, block.draws.start
+        )
+    shapes = jax.eval_shape(
+        functools.partial(_record, plan, problem, block), _to_loop(plan, carry), played, played
+    )
+    records = jax.tree.map(lambda leaf: jnp.zeros((len(checkpoints), *leaf.shape), leaf.dtype), shapes)
+    return Progress(played, jnp.int32(0), carry, records)
+
+
+def _fresh(
+    plan: Plan, problem: Problem, optimizer: optax.GradientTransformation, _: None, start: PyTree
+) -> Carry:
+    rule, theorem, wide = Rule.behind(optimizer), plan.theorem(optimizer, problem), trees.widen(start)
+    state, zero = optimizer.init(start), jnp.zeros((), trees.common_dtype(start))
+    state = state.memory if rule else trees.cast_like(state, state)
+    violation = zero if problem.domain is None else problem.domain.violation(start)
+    marks, terms = (
+        (theorem.marks(wide), dict.fromkeys(theorem.term_names(wide), zero)) if theorem else ((), {})
+    )
+    sums = jax.tree.map(lambda leaf: Total(leaf, leaf), Sums(trees.zeros(start), terms))
+    return Carry(Lane(start, state, marks, violation), sums, Total(zero, zero), jnp.int32(NEVER))
+
+
+def advance(
+    plan: Plan, problem: Problem, block: Block, checkpoints: Array, progress: Progress, chunks: Array | int
+) -> Progress:
+    """Play ``chunks`` more chunks, each cut short at a checkpoint. A traced plan needs that number static."""
+
+    def play_chunk(_: Array, progress: Progress) -> Progress:
+        played, slot, carry, records = progress
+        checkpoint = checkpoints[slot]
+        count = jnp.minimum(checkpoint - played, plan.chunk)
+        carry = _play(plan, problem, block, carry, played, count)
+        played, reached = played + count, played + count == checkpoint
+        record = lax.cond(
+            reached,
+            lambda: _record(plan, problem, block, carry, played, slot),
+            lambda: jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[1:], leaf.dtype), records),
+        )
+        records = jax.tree.map(lambda log, entry: loops.with_row(log, entry, slot), records, record)
+        return Progress(played, slot + reached.astype(jnp.int32), carry, records)
+
+    progress = lax.fori_loop(0, chunks, play_chunk, progress._replace(carry=_to_loop(plan, progress.carry)))
+    return progress._replace(
+        carry=jax.tree.map(lambda leaf: jnp.moveaxis(leaf, _loop_axis(plan), 1), progress.carry)
+    )
+
+
+def _loop_axis(plan: Plan) -> int:
+    return 1 if plan.axis == 0 else -1
+
+
+def _to_loop(plan: Plan, carry: Carry) -> Carry:
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 1, _loop_axis(plan)), carry)
+
+
+def _play(plan: Plan, problem: Problem, block: Block, carry: Carry, first: Array, count: Array) -> Carry:
+    # Sums restart with each chunk and then join compensated totals, so that none stalls.
+    blank = jax.tree.map(lambda total: jnp.zeros_like(total.high), carry.sums, is_leaf=is_total)
+    lanes, sums, outcome = plan.play(block.learners, problem, block.draws, carry.lane, blank, first, count)
+    totals = jax.tree.map(Total.plus, carry.sums, sums, is_leaf=is_total)
+    index = jnp.arange(plan.chunk, dtype=jnp.int32)[:, None, None]
+    outcome = Outcome(
+        jnp.where(index < count, outcome.loss, 0), jnp.where(index < count, outcome.blame, SOUND)
+    )
+    loss = carry.loss.plus(*Total.of(outcome.loss.astype(carry.loss.high.dtype)))
+
+    sound = plan.each(block.learners, lambda _, params: trees.all_finite(params))(lanes.params)
+    at_fault = jnp.minimum(jnp.min(index + 1 + outcome.blame, axis=0), jnp.where(sound, SOUND, count))
+    failed_round = jnp.where(at_fault < SOUND, jnp.maximum(first + at_fault, 1), NEVER)
+    return Carry(lanes, totals, loss, jnp.minimum(carry.failed_round, failed_round).astype(jnp.int32))
+
+
+def average(carry: Carry, played: Array) -> PyTree:
+    def mean(total: Total) -> Array:
+        return (total.high + total.low) / played.astype(total.high.dtype)
+
+    return jax.tree.map(mean, carry.sums.params, is_leaf=is_total)
+
+
+def _record(plan: Plan, problem: Problem, block: Block, carry: Carry, played: Array, slot: Array) -> Record:
+    def record(
+        optimizer: optax.GradientTransformation, carry: Carry, start: PyTree, comparators: PyTree
+    ) -> PyTree:
+        lane, bound = carry.lane, None
+        if theorem := plan.theorem(optimizer, problem):
+            start, params, comparator = trees.widen(
+                (start, lane.params, jax.tree.map(lambda u: u[slot], comparators))
+            )
+            sums = {name: total.high + total.low for name, total in carry.sums.terms.items()}
+            history = History(start, params, average(carry, played), lane.state, played, lane.marks, sums)
+            bound = theorem.bound(history, comparator).astype(carry.loss.high.dtype)
+        metrics = None if problem.evaluate is None else problem.evaluate(lane.params)
+        return Record(carry.loss, bound, trees.cast_like(metrics, metrics))
+
+    records = plan.each(block.learners, record)(carry, block.draws.start, block.comparators)
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, _loop_axis(plan), 1), records)

@@ -1,0 +1,134 @@
+"""A CPU loop for many learners of one linear model: one coordinate at a time, all learners at once.
+
+A coordinate's update, its share of the average and its share of the next score happen while it is in
+the cache, and the cheap arithmetic overlaps the square roots and divisions. It calls the rule's own phases.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from adajax.base import trees
+from adajax.base.node import PyTree
+from adajax.geometry import Box
+from adajax.geometry.regularizers import Separable
+from adajax.harness.engine import loops, scoring
+from adajax.harness.engine.plan import Lane, Outcome, Plan, Sums
+from adajax.harness.learners import Learners
+from adajax.methods.bounds import Move, Theorem
+from adajax.methods.rules import Clock, Rule
+from adajax.problems.problem import Draw, Problem
+
+
+def is_separable(learners: Learners) -> bool:
+    """Whether each coordinate can take its step knowing nothing of the others, not even which it is."""
+    rule = learners.member(learners.varying)
+    return (
+        isinstance(rule, Rule)
+        and rule.metric.coordinatewise
+        and isinstance(rule.regularizer, Separable | None)
+        and isinstance(rule.domain, Box | None)
+        and all(jnp.ndim(leaf) == 0 for leaf in jax.tree.leaves(learners.shared))
+        and all(jnp.ndim(leaf) == 1 for leaf in jax.tree.leaves(learners.varying))
+    )
+
+
+class Lockstep(Plan):
+    """For one seed. State is flat, (coordinate, learner) in row-major order: XLA fuses a slice of a flat
+    array into the update that overwrites it, but copies a row of a matrix."""
+
+    axis = -1
+
+    def play(
+        self,
+        learners: Learners,
+        problem: Problem,
+        draws: Draw,
+        lanes: Lane,
+        sums: Sums,
+        first: Array,
+        count: Array,
+    ) -> tuple[Lane, Sums, Outcome]:
+        rule = learners.member(learners.varying)
+        theorem = self.theorem(rule.as_optax(), problem)
+        features, labels = scoring.chunk_of_batches(problem, draws, first, count, self.chunk).examples
+        features = features[:, 0].astype(lanes.params.dtype)
+
+        def play_round(index: Array, carry: PyTree) -> PyTree:
+            lane, sums, scores, log = carry
+            slopes = scoring.slope(problem, scores, loops.row(labels[:, 0], index))
+            now, following = loops.row(features, index), loops.row(features, index + 1)
+            clock = rule.clock(first + index + 1)
+            timing = theorem and theorem.timing(clock.count)
+
+            def play_coordinate(j: Array, carry: PyTree) -> PyTree:
+                window = _Window(j * learners.count, learners.count)
+                lane, sums = _step(
+                    rule, theorem, window, *carry[:2], slopes * loops.row(now, j), clock, timing
+                )
+                return lane, sums, carry[2] + window.read(lane.params) * loops.row(following, j)
+
+            carry = loops.repeat(
+                play_coordinate, (lane, sums, jnp.zeros_like(scores)), jnp.int32(len(now)), None
+            )
+            return *carry, loops.with_row(log, scores, index)
+
+        def loop(lane: Lane, sums: Sums, scores: Array) -> PyTree:
+            log = jnp.zeros((self.chunk, learners.count), scores.dtype)
+            return loops.repeat(play_round, (lane, sums, scores, log), count, None)
+
+        flat = jax.tree.map(jnp.ravel, (lanes, sums))
+        *flat, _, log = loops.as_one_kernel(loop, *flat, features[0] @ lanes.params[0])
+        lanes, sums = jax.tree.map(lambda new, old: new.reshape(old.shape), tuple(flat), (lanes, sums))
+        return lanes, sums, scoring.outcome(problem, log[:, None], labels[..., None])
+
+
+class _Window:
+    """One coordinate's entries in flat arrays."""
+
+    def __init__(self, offset: Array, size: int) -> None:
+        self.offset, self.size = offset, size
+
+    def read(self, tree: PyTree) -> PyTree:
+        def entries(flat: Array) -> Array:
+            return lax.dynamic_slice(flat, (self.offset,), (self.size,), allow_negative_indices=False)
+
+        return jax.tree.map(entries, tree)
+
+    def write(self, tree: PyTree, values: PyTree) -> PyTree:
+        def updated(flat: Array, entries: Array) -> Array:
+            return lax.dynamic_update_slice(flat, entries, (self.offset,), allow_negative_indices=False)
+
+        return jax.tree.map(updated, tree, trees.cast_like(values, tree))
+
+
+def _step(
+    rule: Rule,
+    theorem: Theorem | None,
+    window: _Window,
+    lane: Lane,
+    sums: Sums,
+    grads: Array,
+    clock: Clock,
+    timing: Any,
+) -> tuple[Lane, Sums]:
+    # Each phase reads back what the last one wrote; otherwise XLA would compute it again.
+    grads, before, old_memory = rule.limited(grads), window.read(lane.params), window.read(lane.state)
+    params_sum = window.write(sums.params, window.read(sums.params) + before)
+    state = window.write(lane.state, rule.observe(old_memory, grads, before, clock))
+    memory = window.read(state)
+    after = rule.point(memory, grads, before, clock)
+    marks, terms = lane.marks, sums.terms
+    if theorem:
+        move = Move(before, after, grads, old_memory, memory, clock, timing)
+        marks = window.write(marks, theorem.mark(window.read(marks), move))
+        terms = trees.add(terms, trees.cast_like(_each_learner(type(theorem).terms, theorem, move), terms))
+    state = window.write(state, rule.settle(memory, grads, clock))
+    return Lane(window.write(lane.params, after), state, marks, lane.violation), Sums(params_sum, terms)
+
+
+def _each_learner(function: Any, *arguments: PyTree) -> PyTree:
+    axes = jax.tree.map(lambda leaf: 0 if jnp.ndim(leaf) else None, arguments)
+    return jax.vmap(function, axes)(*arguments)

@@ -1,0 +1,84 @@
+"""Loops, and the hints that make XLA's CPU backend run them fast. No hint changes a result."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from adajax.base.node import PyTree
+
+
+def repeat(body: Callable[[Array, PyTree], PyTree], carry: PyTree, count: Array, limit: int | None) -> PyTree:
+    """A loop of ``count`` steps; with a static ``limit`` on them, a scan that can be differentiated."""
+    if limit is None:
+        return lax.fori_loop(jnp.int32(0), count, body, carry)
+
+    def step(carry: PyTree, index: Array) -> tuple[PyTree, None]:
+        return lax.cond(index < count, body, lambda _, carry: carry, index, carry), None
+
+    return lax.scan(step, carry, jnp.arange(limit, dtype=jnp.int32))[0]
+
+
+def row(array: Array, index: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(array, index, axis, keepdims=False, allow_negative_indices=False)
+
+
+def with_row(array: Array, value: Array, index: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+
+
+# What XLA can emit inside one kernel. A sort, scatter or library call there fails to compile.
+_INLINE_PRIMITIVES = frozenset(
+    """abs add add_any and bitcast_convert_type broadcast_in_dim clamp closed_call concatenate cond conj
+    convert_element_type copy cos custom_jvp_call div dot_general dynamic_slice dynamic_update_slice eq exp
+    expm1 ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne neg not or pad pjit pow
+    real reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape rsqrt scan select_n
+    shift_right_arithmetic sign sin slice sqrt square squeeze stop_gradient sub tanh transpose while
+    xor""".split()  # noqa: SIM905
+)
+
+
+def _is_inline(jaxpr: Any) -> bool:
+    def is_simple(equation: Any) -> bool:
+        if equation.primitive.name == "dot_general":
+            # A product of two matrices is a library call.
+            (contracted, _), (batch, _) = equation.params["dimension_numbers"]
+            sides = [[n for n in operand.aval.shape if n > 1] for operand in equation.invars]
+            shared = sum(equation.invars[0].aval.shape[axis] > 1 for axis in (*contracted, *batch))
+            return min(map(len, sides)) == shared <= 1
+        inner = [part for part in jax.tree.leaves(equation.params) if hasattr(part, "eqns")]
+        return equation.primitive.name in _INLINE_PRIMITIVES and all(map(_is_inline, inner))
+
+    return all(map(is_simple, jaxpr.eqns))
+
+
+def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """``loop(*arguments)``, as one CPU kernel if it can be, so that its operations cost no dispatch."""
+    jitted = jax.jit(loop)
+    if not _is_inline(jitted.trace(*arguments).jaxpr):
+        return jitted(*arguments)
+    return set_xla_metadata(jitted(*arguments), xla_cpu_small_call="true", inlineable="false")
+
+
+@functools.cache
+def cpu_options() -> dict[str, Any]:
+    """Compiler options for ``as_one_kernel``, less any that this XLA does not know."""
+    wanted = {
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_copy_insertion_use_region_analysis": True,  # else updating a slice can copy the whole array
+        "xla_cpu_experimental_ynn_fusion_type": "",  # these fusions cannot be emitted inside a kernel
+    }
+    trivial = jax.jit(lambda: None).lower()
+
+    def is_known(name: str) -> bool:
+        try:
+            trivial.compile({name: wanted[name]})
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return {name: value for name, value in wanted.items() if is_known(name)}

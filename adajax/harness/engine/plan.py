@@ -1,0 +1,88 @@
+"""What is decided before compiling, and what a block of learners carries from chunk to chunk."""
+
+import abc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import optax
+from jax import Array
+
+from adajax.base.floats import Total
+from adajax.base.node import Node, PyTree, static
+from adajax.harness.learners import Learners
+from adajax.methods.bounds import Theorem, theorem_for
+from adajax.methods.rules import Rule
+from adajax.problems.problem import Draw, Problem
+
+
+class Lane(NamedTuple):
+    """What one learner changes every round. A rule's ``state`` is its memory: the round is the count."""
+
+    params: PyTree
+    state: PyTree
+    marks: PyTree
+    violation: Array
+
+
+class Sums(NamedTuple):
+    """What one learner adds up over a chunk."""
+
+    params: PyTree
+    terms: dict[str, Array]
+
+
+class Carry(NamedTuple):
+    """One learner between chunks. The leaves of ``sums`` are ``Total``s."""
+
+    lane: Lane
+    sums: Sums
+    loss: Total
+    failed_round: Array
+
+
+class Outcome(NamedTuple):
+    """A chunk's rounds, on the first axis. ``blame`` is the round at fault, relative to each, or ``SOUND``."""
+
+    loss: Array
+    blame: Array
+
+
+SOUND = 2**20
+
+
+class Plan(Node, abc.ABC):
+    """How a block of seeds by learners is computed. Subclasses supply the loop over a chunk."""
+
+    chunk: int = static()
+    #: Keep what the method's theorem needs.
+    bounded: bool = static()
+    #: Measure the violation every round, because nothing keeps the iterates in the problem's domain.
+    watched: bool = static()
+    #: Inside a user's transformation: loops have fixed lengths, and nothing is tuned to a device.
+    traced: bool = static()
+
+    #: Where the learners' axis is while the loop runs, after the seeds' axis.
+    axis = 0
+    engine = "dense"
+
+    def theorem(self, optimizer: optax.GradientTransformation, problem: Problem) -> Theorem | None:
+        rule = Rule.behind(optimizer)
+        return theorem_for(rule, problem.strong_convexity) if self.bounded and rule else None
+
+    def each(self, learners: Learners, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        """``function(optimizer, own, *for_seed)`` over a block's seeds and learners."""
+        return jax.vmap(learners.each(function, self.axis))
+
+    @abc.abstractmethod
+    def play(
+        self,
+        learners: Learners,
+        problem: Problem,
+        draws: Draw,
+        lanes: Lane,
+        sums: Sums,
+        first: Array,
+        count: Array,
+    ) -> tuple[Lane, Sums, Outcome]:
+        """Play ``count`` rounds, at most a chunk, from round ``first``, adding to ``sums``."""

@@ -1,0 +1,95 @@
+"""Running work from Python: threads, a progress bar and interruption."""
+
+import concurrent.futures
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.extend.core
+
+from adajax.base.floats import x64
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
+
+_SECONDS_BEFORE_BAR = 2.0
+
+
+def is_tracing() -> bool:
+    """Whether this is inside a JAX transformation. A tracer may be hidden in an optimizer's closure."""
+    current = jax.extend.core.get_opaque_trace_state()
+    with jax.core.eval_context():
+        return current != jax.extend.core.get_opaque_trace_state()
+
+
+class Watch:
+    """Progress through ``total`` units of work, shown once it has taken a while, and a request to stop."""
+
+    def __init__(self, total: int, unit: str, visible: bool) -> None:
+        self.stopping = threading.Event()
+        self._total, self._unit, self._visible = total, unit, visible
+        self._done, self._began, self._lock = 0, time.monotonic(), threading.Lock()
+        self._bar: Any = None
+
+    def add(self, done: int) -> None:
+        with self._lock:
+            self._done += done
+            if self._bar is not None:
+                self._bar.update(done)
+            elif (
+                self._visible
+                and self._done < self._total
+                and time.monotonic() - self._began > _SECONDS_BEFORE_BAR
+            ):
+                from tqdm.auto import tqdm
+
+                # disable=None keeps it out of logs and pipes.
+                options = {"unit": self._unit, "unit_scale": True, "leave": False, "disable": None}
+                self._bar = tqdm(total=self._total, initial=self._done, **options)
+
+    def close(self) -> None:
+        self.stopping.set()
+        with self._lock:
+            self._visible = False
+            if self._bar is not None:
+                self._bar.close()
+
+
+def in_threads(work: Callable[[Task], Done], tasks: Sequence[Task], workers: int, watch: Watch) -> list[Done]:
+    """``work`` on every task. One compiled loop uses one core, so threads are what fill the others."""
+    try:
+        if min(workers, len(tasks)) == 1:
+            return [work(task) for task in tasks]
+        return list(_pool(workers).map(with_callers_settings(work), tasks))
+    finally:
+        watch.close()
+
+
+@functools.cache
+def _pool(workers: int) -> concurrent.futures.ThreadPoolExecutor:
+    return concurrent.futures.ThreadPoolExecutor(workers, thread_name_prefix="adajax")
+
+
+def with_callers_settings(work: Callable[..., Done]) -> Callable[..., Done]:
+    """JAX's context managers hold for one thread; these are the ones that decide results."""
+    config: Any = jax.config
+    wide, device, generator = config.jax_enable_x64, config.jax_default_device, config.jax_default_prng_impl
+
+    def settled(*arguments: Any) -> Done:
+        with x64(wide), jax.default_device(device), jax.default_prng_impl(generator):
+            return work(*arguments)
+
+    return settled
+
+
+def paced(total: int, first: int, watch: Watch) -> Iterator[int]:
+    """Shares of ``total`` steps, each sized to take a fraction of a second so that Ctrl-C is heard."""
+    share = max(first, 1)
+    while total > 0 and not watch.stopping.is_set():
+        share, began = min(share, total), time.monotonic()
+        yield share
+        total -= share
+        share = max(int(share * min(0.25 / (time.monotonic() - began + 1e-6), 16)), 1)

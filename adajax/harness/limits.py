@@ -1,0 +1,28 @@
+"""Refusing at once what cannot fit in memory."""
+
+import functools
+import os
+
+import jax
+
+
+@functools.cache
+def available_bytes() -> float:
+    """The device's memory, or the machine's; infinite where neither can be asked."""
+    if limit := (jax.devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return limit
+    return (
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else float("inf")
+    )
+
+
+def check_fits(parameters: int, learners: int, seeds: int, checkpoints: int, with_comparator: bool) -> None:
+    # Parameters, two moments, their sums and the bound's marks, in the engine and again in the result.
+    numbers = seeds * learners * (16 * parameters + 12 * checkpoints + 32)
+    numbers += 2 * seeds * checkpoints * parameters * with_comparator
+    if (needed := 4 * numbers) > available_bytes():
+        raise MemoryError(
+            f"{learners:,} learners x {seeds:,} seeds with {parameters:,} parameters and "
+            f"{checkpoints:,} checkpoints need about {needed / 1e9:,.1f} GB, and there are "
+            f"{available_bytes() / 1e9:,.1f} GB; use fewer"
+        )

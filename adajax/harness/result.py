@@ -1,0 +1,179 @@
+"""What ``run``, ``sweep`` and ``compare`` return."""
+
+import numbers
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from adajax.base import checks
+from adajax.base.floats import Total
+from adajax.base.node import Node, PyTree, static
+from adajax.base.status import Status, Statuses
+from adajax.harness.engine.plan import Sums
+
+NO_ROUND = -1
+
+
+class Saved(NamedTuple):
+    """What resuming needs beyond the public fields."""
+
+    seed: Array
+    marks: PyTree
+    sums: Sums
+    loss: Total
+    failed_round: Array
+
+
+class Result(Node):
+    """A pytree. In a sweep every array has leading axes ``(*grid, seed)``.
+
+    Attributes:
+        rounds: the checkpoints. ``loss``, ``metrics``, ``regret``, ``gap`` and ``bound`` run over them.
+        loss: the cumulative loss, each round's taken before its update.
+        metrics: what the problem's ``evaluate`` returned.
+        regret: against the best point found, never including a regularizer.
+        gap: the true regret lies in ``[regret, regret + gap]``; infinite where nothing certifies that.
+        bound: the method's theorem for that regret on this run, or None where none applies.
+        params, average_params, state: where the run ended. The average is the online-to-batch point.
+        status, failed_round: how the run ended, and the round at which the learner failed, or -1.
+        violation: the farthest that an iterate left the problem's domain.
+        engine: ``"dense"`` or ``"sparse"``.
+    """
+
+    loss: Array
+    metrics: PyTree
+    regret: Any
+    gap: Any
+    bound: Any
+    params: PyTree
+    average_params: PyTree
+    state: PyTree
+    status_code: Array
+    failed_round: Array
+    violation: Array
+    saved: Saved | None
+    #: Each grid point's (state, saved), where their shapes differ and they cannot be stacked.
+    unstacked: list[tuple[PyTree, Saved]] | None = None
+    #: The values of grid axes that were traced, which cannot be static.
+    traced_values: dict[str, Array] | None = None
+    checkpoints: tuple[int, ...] = static(default=())
+    engine: str = static(default="dense")
+    comparator: str | None = static(default=None)
+    bound_is_per_run: bool = static(default=False)
+    axes: tuple[tuple[str, tuple[Any, ...]], ...] = static(default=())
+    chosen: tuple[tuple[str, Any], ...] = static(default=())
+    #: After ``best()``, the hyperparameters whose chosen value is the least or greatest of the grid.
+    on_edge: tuple[str, ...] = static(default=())
+
+    @property
+    def rounds(self) -> np.ndarray:
+        return np.asarray(self.checkpoints)
+
+    @property
+    def status(self) -> Any:
+        if not checks.is_concrete(self.status_code):
+            return self.status_code
+        codes = np.asarray(self.status_code)
+        return codes.view(Statuses) if codes.ndim else Status(int(codes))
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """A sweep's grid, or the point of it that ``best()`` chose."""
+        return {**dict(self.axes), **dict(self.chosen), **(self.traced_values or {})}
+
+    @property
+    def average_bound(self) -> Array | None:
+        """``bound / rounds``. On i.i.d. examples it bounds the average iterate's excess risk, in the mean."""
+        return None if self.bound is None else self.bound / self.rounds.astype(self.bound.dtype)
+
+    @property
+    def is_sound(self) -> Any:
+        """Whether the learner reached the end without failing, at a finite loss."""
+        xp = np if checks.is_concrete((self.failed_round, self.loss)) else jnp
+        return (xp.asarray(self.failed_round) == NO_ROUND) & xp.isfinite(xp.asarray(self.loss)[..., -1])
+
+    def best(self) -> "Result":
+        """The grid point with the least final loss, averaged over seeds, among those where no seed failed.
+
+        It keeps the seed axis. A choice on the edge of the grid draws a warning.
+        """
+        chosen = self.select_best()
+        if chosen is not self and chosen.on_edge:
+            warnings.warn(chosen.edge_note, stacklevel=2)
+        return chosen
+
+    def select_best(self) -> "Result":
+        """``best()`` without the warning."""
+        if not self.axes:
+            return self
+        if not checks.is_concrete(self):
+            index = jnp.unravel_index(jnp.argmin(self._scores(jnp)), self.failed_round.shape[:-1])
+            values = zip(self.hyperparameters.items(), index, strict=True)
+            named = {name: jnp.asarray(axis)[i] for (name, axis), i in values if all(map(_is_number, axis))}
+            return self.at(index).replace(traced_values=named)
+        scores = self._scores(np)
+        if np.all(scores == np.inf):
+            raise ValueError(
+                "every grid point failed or diverged; see status and failed_round, and try smaller rates"
+            )
+        index = tuple(map(int, np.unravel_index(np.argmin(scores), scores.shape)))
+        values = [
+            (name, axis, axis[i]) for (name, axis), i in zip(self.hyperparameters.items(), index, strict=True)
+        ]
+        return self.at(index).replace(
+            chosen=tuple((name, value) for name, _, value in values),
+            on_edge=tuple(name for name, axis, value in values if _is_edge(axis, value)),
+        )
+
+    def _scores(self, xp: Any) -> Any:
+        return xp.mean(xp.where(self.is_sound, xp.asarray(self.loss)[..., -1], xp.inf), axis=-1)
+
+    def at(self, index: tuple[Any, ...]) -> "Result":
+        """The result at one index into the grid. It keeps the seed axis."""
+        leaves, structure = jax.tree.flatten(self.replace(unstacked=None, traced_values=None, axes=()))
+        point = jax.tree.unflatten(structure, _index(leaves, index))
+        if self.unstacked is None:
+            return point
+        state, saved = self.unstacked[np.ravel_multi_index(index, self.failed_round.shape[:-1])]
+        return point.replace(state=state, saved=saved)
+
+    @property
+    def edge_note(self) -> str:
+        values = " and ".join(f"{name} = {self.hyperparameters[name]:g}" for name in self.on_edge)
+        return f"the best {values} is on the edge of the grid; a wider grid may do better"
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw regret beside its bound, or the loss where there is no comparator, and return the axes."""
+        from adajax.report import plots
+
+        return plots.plot_result(self, ax)
+
+    def __repr__(self) -> str:
+        from adajax.report import tables
+
+        if not all(isinstance(leaf, jax.Array | np.ndarray) for leaf in (self.loss, self.status_code)):
+            return "Result(...)"
+        return tables.describe_result(self) if checks.is_concrete(self) else "Result(traced)"
+
+
+@jax.jit
+def _index(leaves: list[Array], index: tuple[Any, ...]) -> list[Array]:
+    return [leaf[index] for leaf in leaves]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | jax.Array) and not isinstance(value, bool)
+
+
+def _is_edge(axis: Any, value: Any) -> bool:
+    """Zero is no edge: no rate, decay or strength goes lower."""
+    return (
+        all(map(_is_number, axis))
+        and min(axis) < max(axis)
+        and value in (min(axis), max(axis))
+        and value != 0
+    )

@@ -1,0 +1,98 @@
+"""From where the engine stopped to a ``Result``."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from adajax.base import trees
+from adajax.base.status import Status
+from adajax.geometry import Domain
+from adajax.harness.engine import core
+from adajax.harness.engine.plan import Carry
+from adajax.harness.hindsight import Hindsight
+from adajax.harness.learners import Learners
+from adajax.harness.result import NO_ROUND, Result, Saved
+from adajax.methods.rules import Rule, State
+
+
+class Ending(NamedTuple):
+    carry: Carry
+    records: core.Record
+    played: Array
+    seeds: Array
+    #: For each learner, whether its theorem covers the comparator.
+    applies: Array
+
+
+def summarise(
+    learners: Learners, domain: Domain | None, ending: Ending, found: Hindsight | None, shape: tuple[int, ...]
+) -> Result:
+    """A result whose leading axes, learners by seeds, have the given ``shape``."""
+    return _summarise(learners, domain, ending, found and found._replace(points=None), shape)
+
+
+@functools.partial(jax.jit, static_argnames="shape")
+def _summarise(
+    learners: Learners, domain: Domain | None, ending: Ending, found: Hindsight | None, shape: tuple[int, ...]
+) -> Result:
+    def one(
+        optimizer: optax.GradientTransformation,
+        own: tuple[Carry, core.Record, Array],
+        seed: Array,
+        found: Hindsight | None,
+    ) -> Result:
+        return _one_learner(
+            Rule.behind(optimizer), domain, Ending(own[0], own[1], ending.played, seed, own[2]), found
+        )
+
+    records = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, 2), ending.records)
+    applies = jnp.broadcast_to(ending.applies, ending.carry.failed_round.shape)
+    results = jax.vmap(learners.each(one), out_axes=1)((ending.carry, records, applies), ending.seeds, found)
+    return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[2:]), results)
+
+
+def _one_learner(rule: Rule | None, domain: Domain | None, ending: Ending, found: Hindsight | None) -> Result:
+    carry, records, lane = ending.carry, ending.records, ending.carry.lane
+    status, failed_round = _status(rule, carry, found)
+    bound = records.bound
+    if bound is not None:
+        bound = jnp.where(ending.applies & jnp.isfinite(records.loss.high), bound, jnp.inf)
+    return Result(
+        loss=records.loss.high + records.loss.low,
+        metrics=records.metrics,
+        regret=found and records.loss.minus(found.loss),
+        gap=found and found.gap,
+        bound=bound,
+        params=lane.params,
+        average_params=trees.cast_like(core.average(carry, ending.played), lane.params),
+        state=State(ending.played, lane.state) if rule else lane.state,
+        status_code=status,
+        failed_round=failed_round,
+        violation=lane.violation
+        if domain is None
+        else jnp.maximum(lane.violation, domain.violation(lane.params)),
+        saved=Saved(ending.seeds, lane.marks, carry.sums, records.loss, carry.failed_round),
+    )
+
+
+def _status(rule: Rule | None, carry: Carry, found: Hindsight | None) -> tuple[Array, Array]:
+    """A learner's own failure outranks its comparator's."""
+    status, failed_round = jnp.int32(Status.OK), jnp.int32(NO_ROUND)
+    if found is not None:
+        # Early prefixes often have no minimiser where the whole sequence does; their gaps say so.
+        status = jnp.where(
+            jnp.any(found.status == Status.UNCONVERGED.value), Status.UNCONVERGED.value, status
+        )
+        status = jnp.where(found.status[-1] != Status.OK.value, found.status[-1], status)
+    if rule and (gave_up := rule.unconverged_round(carry.lane.state)) is not None:
+        status, failed_round = trees.select(
+            gave_up > 0, (Status.UNCONVERGED.value, gave_up), (status, failed_round)
+        )
+    failure = Status.NON_FINITE.value, carry.failed_round
+    return trees.cast(
+        trees.select(carry.failed_round < core.NEVER, failure, (status, failed_round)), jnp.int32
+    )

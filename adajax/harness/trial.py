@@ -1,0 +1,169 @@
+"""A problem with its seeds, checkpoints and comparators, on which any learners can then be run."""
+
+import contextlib
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from adajax.base import checks, trees
+from adajax.base.node import PyTree
+from adajax.geometry import Domain
+from adajax.harness import blocks, driver, hindsight, host, limits, resuming
+from adajax.harness.checkpoints import resolve
+from adajax.harness.engine import core
+from adajax.harness.learners import Learners
+from adajax.harness.result import Result
+from adajax.harness.summary import Ending, summarise
+from adajax.methods.bounds import theorem_for
+from adajax.methods.rules import Rule
+from adajax.problems.problem import Draw, Problem
+
+
+class Trial:
+    def __init__(
+        self,
+        problem: Problem,
+        seeds: Any,
+        checkpoints: int | Iterable[int],
+        comparator: Any,
+        progress: bool,
+        earlier_rounds: tuple[int, ...] = (),
+        learners: int = 1,
+    ) -> None:
+        """``seeds`` is an array of seeds, or how many to count from 0."""
+        self.problem, self.progress, self.traced = check_problem(problem), progress, host.is_tracing()
+        self.played = max(earlier_rounds, default=0)
+        if self.played >= problem.rounds:
+            raise ValueError(
+                f"resume has played {self.played} rounds already; give a problem with more rounds"
+            )
+        self.checkpoints = tuple(t for t in resolve(checkpoints, problem.rounds) if t > self.played)
+        self.rounds = earlier_rounds + self.checkpoints
+        self.comparator = comparator if hindsight.is_solved(comparator) or comparator is None else "point"
+        self.start = _start.eval_shape(problem)
+        count = seeds if isinstance(seeds, int) else len(seeds)
+        limits.check_fits(trees.size(self.start), learners, count, len(self.rounds), comparator is not None)
+        self.seeds = seeds = np.arange(seeds, dtype=np.uint32) if isinstance(seeds, int) else seeds
+
+        hidden = self.traced and _hides_tracers(problem)
+        if hidden and hindsight.is_solved(comparator):
+            raise ValueError(
+                "the problem's functions close over a traced value, which the comparator cannot see; "
+                "put that value in data=, or pass comparator=None or a point"
+            )
+        with contextlib.nullcontext() if hidden else _eagerly_if_concrete((problem, seeds)):
+            self.draws = _draw(problem, seeds)
+        self.point = None
+        if self.comparator == "point":
+            with _eagerly_if_concrete(comparator):
+                self.point = hindsight.as_point(comparator, self.start)
+
+    @functools.cached_property
+    def hindsight(self) -> hindsight.Hindsight | None:
+        if self.comparator == "point":
+            return hindsight.against(self.problem, self.draws, self.point, self.rounds)
+        if self.comparator is None:
+            return None
+        return hindsight.solve(
+            self.problem, self.draws, self.rounds, self.comparator == "prefix", self.progress
+        )
+
+    def run(
+        self,
+        learners: Learners,
+        sample: optax.GradientTransformation,
+        shape: tuple[int, ...],
+        earlier: Result | None = None,
+    ) -> Result:
+        """A result whose leading axes, learners by seeds, have ``shape``. ``sample`` is one learner."""
+        rule = Rule.behind(sample)
+        theorem = theorem_for(rule) if rule and self.problem.convex and self.comparator is not None else None
+        applies, confined = self._scope(learners, rule)
+        bounded = theorem is not None and (not checks.is_concrete(applies) or bool(np.any(applies)))
+        bounded &= earlier is None or earlier.bound is not None
+        watched = self.problem.domain is not None and not (checks.is_concrete(confined) and np.all(confined))
+        layout = blocks.lay_out(
+            learners, self.problem, self.draws, bounded=bounded, watched=watched, traced=self.traced
+        )
+
+        points = self.hindsight.points if self.hindsight and bounded else None
+        points = jax.tree.map(lambda leaf: leaf[:, len(self.rounds) - len(self.checkpoints) :], points)
+        block = core.Block(learners, self.draws, points)
+        resumed = (
+            self.played,
+            None if earlier is None else resuming.carry_of(earlier, layout.plan, self.problem, block),
+        )
+        carry, records = driver.play(layout, self.problem, block, self.checkpoints, resumed, self.progress)
+        if earlier is not None:
+            records = resuming.after_earlier_records(earlier, records, self.comparator)
+        ending = Ending(carry, records, np.int32(self.rounds[-1]), self.seeds, applies)
+        return summarise(learners, self.problem.domain, ending, self.hindsight, shape).replace(
+            checkpoints=self.rounds,
+            engine=layout.plan.engine,
+            comparator=self.comparator,
+            bound_is_per_run=theorem is not None and theorem.per_run,
+        )
+
+    def _scope(self, learners: Learners, rule: Rule | None) -> tuple[Any, Any]:
+        """For each learner: is the comparator in its domain, and is its domain in the problem's?"""
+        if rule is None or rule.domain is None:
+            return True, False
+        if rule.domain is self.problem.domain and self.point is None and learners.count == 1:
+            return True, True
+        with _eagerly_if_concrete((learners, self.problem.domain, self.point)):
+            blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self.start)
+            return jax.tree.map(
+                driver.on_host, _compare_domains(learners, self.problem.domain, self.point, blank)
+            )
+
+
+def check_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem such as adajax.problems.linear(...), got {problem!r}")
+    return problem
+
+
+@jax.jit  # for its cache of shapes
+def _start(problem: Problem) -> PyTree:
+    return problem.draw(0).start
+
+
+def _eagerly_if_concrete(arguments: PyTree) -> Any:
+    """Inside ``jit``, what depends on concrete values alone can still be computed now."""
+    return jax.core.eval_context() if checks.is_concrete(arguments) else contextlib.nullcontext()
+
+
+@jax.jit
+def _draw(problem: Problem, seeds: Array) -> Draw:
+    return jax.vmap(problem.draw)(seeds)
+
+
+def _hides_tracers(problem: Problem) -> bool:
+    def first_loss(problem: Problem) -> Array:
+        draw = problem.draw(0)
+        return problem.round_loss(draw.start, problem.batch(draw, jnp.int32(0)))
+
+    return not checks.is_concrete(jax.make_jaxpr(first_loss)(problem).consts)
+
+
+@jax.jit
+def _compare_domains(
+    learners: Learners, outer: Domain | None, point: PyTree, like: PyTree
+) -> tuple[Array, Array]:
+    def compare(optimizer: optax.GradientTransformation, _: None) -> tuple[Array, Array]:
+        own = Rule.behind(optimizer).domain  # type: ignore[union-attr]
+        assert own is not None
+        if point is not None:
+            rounding = 8 * float(jnp.finfo(trees.common_dtype(point)).eps) * trees.norm(point)
+            applies = own.violation(point) <= rounding
+        else:
+            applies = jnp.asarray(False) if outer is None else own.covers(outer, like)
+        return applies, jnp.asarray(True) if outer is None else outer.covers(own, like)
+
+    return learners.each(compare)(None)

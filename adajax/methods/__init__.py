@@ -1,0 +1,1 @@
+"""Optimizers: metrics, step rules, their regret bounds and the named methods built from them."""

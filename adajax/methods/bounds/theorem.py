@@ -1,0 +1,105 @@
+"""What the harness needs of a regret bound."""
+
+import abc
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base import trees
+from adajax.base.floats import gradient_limit
+from adajax.base.node import Node, Number, PyTree
+from adajax.methods.rules import Clock, Memory, Rule
+
+Terms = dict[str, Array]
+
+
+class Move(NamedTuple):
+    """One round, for all coordinates or for some of them."""
+
+    before: PyTree
+    after: PyTree
+    grads: PyTree
+    old_memory: Memory
+    memory: Memory
+    clock: Clock
+    timing: PyTree
+
+
+class History(NamedTuple):
+    """A run up to a checkpoint."""
+
+    start: PyTree
+    params: PyTree
+    average: PyTree
+    memory: Memory
+    count: Array
+    marks: PyTree
+    sums: Terms
+
+
+class Theorem(Node, abc.ABC):
+    """A rule's bound.
+
+    Each round updates ``marks``, whose arrays are shaped like the parameters, and yields ``terms``,
+    which add up over rounds and over coordinates.
+    """
+
+    rule: Rule
+
+    #: The bound holds whatever the metric does, and so may grow linearly with the rounds.
+    per_run = False
+
+    def marks(self, start: PyTree) -> PyTree:
+        return ()
+
+    def timing(self, count: Array) -> PyTree:
+        """What ``mark`` and ``terms`` need of the round number, beyond the rule's clock."""
+        return None
+
+    def mark(self, marks: PyTree, move: Move) -> PyTree:
+        return marks
+
+    def terms(self, move: Move) -> Terms:
+        terms = self._terms(move)
+        if (regularizer := self.rule.regularizer) is not None:
+            terms["penalty"] = regularizer.value(move.after) * self._mass(move)
+        return terms
+
+    def term_names(self, start: PyTree) -> list[str]:
+        def first_terms(self: Theorem, start: PyTree) -> Terms:
+            memory, count = self.rule.blank_memory(start), jnp.int32(1)
+            return self.terms(
+                Move(start, start, start, memory, memory, self.rule.clock(count), self.timing(count))
+            )
+
+        return list(jax.eval_shape(first_terms, self, start))
+
+    def bound(self, history: History, comparator: PyTree) -> Array:
+        """An upper bound on the regret against ``comparator``, regularizer not included."""
+        value = self._bound(history, comparator)
+        if (regularizer := self.rule.regularizer) is not None:
+            value += self._total_mass(history.count) * regularizer.value(comparator) - history.sums["penalty"]
+        return jnp.where(jnp.isnan(value), jnp.inf, value)  # 0/0, from a step size of zero
+
+    def _mass(self, move: Move) -> Number:
+        """The regularizer's weight in this round's step."""
+        return 1.0
+
+    def _total_mass(self, count: Array) -> Array:
+        return count.astype(float)
+
+    def _voided(self, grads: PyTree) -> Number:
+        """Infinite if the rule has limited one of these gradients, and otherwise 0."""
+        if not self.rule.metric.normalises:
+            return 0.0
+        return trees.total(
+            jax.tree.map(lambda g: jnp.where(abs(g) >= gradient_limit(g.dtype), jnp.inf, 0), grads)
+        )
+
+    @abc.abstractmethod
+    def _terms(self, move: Move) -> Terms: ...
+
+    @abc.abstractmethod
+    def _bound(self, history: History, comparator: PyTree) -> Array: ...

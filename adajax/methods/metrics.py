@@ -1,0 +1,262 @@
+"""Metrics: each turns past gradients into the H in which a step is measured.
+
+Pass one to ``mirror_descent``, ``dual_averaging`` or ``scale_by_metric``, or subclass ``Metric``:
+
+>>> import adajax, jax, jax.numpy as jnp
+>>> class SumOfMagnitudes(adajax.metrics.Metric):
+...     monotone = True
+...     def init(self, params):
+...         return jax.tree.map(jnp.zeros_like, params)
+...     def update(self, state, grads, clock):
+...         return jax.tree.map(lambda total, g: total + jnp.abs(g), state, grads)
+...     def form(self, state, clock):
+...         return adajax.geometry.Diagonal(jax.tree.map(lambda total: 0.1 + total, state))
+>>> problem = adajax.problems.linear([[1.0], [-2.0], [3.0]], domain=adajax.Box(-1, 1))
+>>> result = adajax.run(adajax.mirror_descent(1.0, SumOfMagnitudes(), domain=problem.domain), problem)
+>>> bool(result.regret[-1] <= result.bound[-1])
+True
+"""
+
+import abc
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base import checks, trees
+from adajax.base.floats import accumulate, at_least, at_most, dither, gradient_limit, like, squared
+from adajax.base.node import Node, Number, PyTree
+from adajax.geometry import forms
+from adajax.methods.momenta import Forgetting, blend
+
+
+class Metric(Node, abc.ABC):
+    """The base of all metrics. Subclasses are frozen dataclasses whose annotated fields can be swept."""
+
+    #: H never shrinks, so the bound can use the iterates' largest distance to the comparator.
+    monotone = False
+    #: Every array of the state is shaped like the parameters, and coordinates never meet.
+    coordinatewise = False
+    #: H grows with the gradients, so limiting enormous ones barely changes the step.
+    normalises = False
+    #: ``form`` can be called after the step and still give the H of that step.
+    has_bound = True
+
+    @abc.abstractmethod
+    def init(self, params: PyTree) -> PyTree:
+        """The state before any gradient. The leaves of ``params`` may have only shapes and dtypes."""
+
+    def clock(self, count: Array) -> PyTree:
+        """What depends on the round number alone, counted from 1; by default that number."""
+        return count
+
+    @abc.abstractmethod
+    def update(self, state: PyTree, grads: PyTree, clock: PyTree) -> PyTree:
+        """The state with this round's gradients in it."""
+
+    @abc.abstractmethod
+    def form(self, state: PyTree, clock: PyTree) -> forms.Form:
+        """H, which must be positive definite."""
+
+    def settle(self, state: PyTree, grads: PyTree, clock: PyTree) -> PyTree:
+        """The state once the step is taken."""
+        return state
+
+    def gradient_cost(self, state: PyTree) -> Array | None:
+        """The theorem's bound on the sum of g H^-1 g so far; None has the harness add it up."""
+        return None
+
+
+def _root(mean_square: Array, floor: Number = 1.0) -> Array:
+    """A square root that stays positive, which makes 0/0 a zero step and keeps derivatives finite.
+
+    A gradient whose square underflowed is below this root, so its step is still no larger than usual.
+    """
+    least = like(floor, mean_square) * (4 * float(jnp.finfo(mean_square.dtype).tiny))
+    return jnp.sqrt(at_least(mean_square, least))
+
+
+class Constant(Metric):
+    """H is the identity: gradient descent."""
+
+    monotone = coordinatewise = True
+
+    def init(self, params: PyTree) -> tuple[()]:
+        return ()
+
+    def update(self, state: tuple[()], grads: PyTree, clock: Array) -> tuple[()]:
+        return state
+
+    def form(self, state: tuple[()], clock: Array) -> forms.Form:
+        return forms.Scalar(1.0)
+
+
+class Summed(Metric):
+    """H is ``eps + sqrt(sum of squares + eps_root)``."""
+
+    eps: Number = 0.0
+    eps_root: Number = 0.0
+
+    monotone = normalises = True
+
+    def __post_init__(self) -> None:
+        self._assign(
+            eps=checks.non_negative("eps", self.eps), eps_root=checks.non_negative("eps_root", self.eps_root)
+        )
+
+    def clock(self, count: Array) -> Array:
+        return dither(count)
+
+    def gradient_cost(self, state: PyTree) -> Array:
+        def cost(total: Array) -> Array:
+            # A sum this large may hold a gradient that was limited, and then no theorem applies.
+            return jnp.where(total < gradient_limit(total.dtype) ** 2, 2 * _root(total), jnp.inf)
+
+        return trees.total(jax.tree.map(cost, state))
+
+    def _add(self, total: Array, square: Array, clock: Array) -> Array:
+        return at_most(
+            accumulate(total, square.astype(total.dtype), clock), float(jnp.finfo(total.dtype).max) / 4
+        )
+
+    def _weight(self, total: Array) -> Array:
+        return like(self.eps, total) + _root(total + like(self.eps_root, total))
+
+
+class Diagonal(Summed):
+    """One sum of squared gradients for each coordinate: AdaGrad."""
+
+    coordinatewise = True
+
+    def init(self, params: PyTree) -> PyTree:
+        return trees.zeros(params, real=True)
+
+    def update(self, state: PyTree, grads: PyTree, clock: Array) -> PyTree:
+        return jax.tree.map(lambda total, g: self._add(total, squared(g), clock), state, grads)
+
+    def form(self, state: PyTree, clock: Array) -> forms.Form:
+        return forms.Diagonal(jax.tree.map(self._weight, state))
+
+
+class Norm(Summed):
+    """One sum of squared gradient norms for all coordinates: AdaGrad-Norm."""
+
+    def init(self, params: PyTree) -> Array:
+        return jnp.zeros((), trees.common_dtype(params))
+
+    def update(self, state: Array, grads: PyTree, clock: Array) -> Array:
+        return self._add(state, trees.squared_norm(grads), clock)
+
+    def form(self, state: Array, clock: Array) -> forms.Form:
+        return forms.Scalar(self._weight(state))
+
+
+class Decayed(Metric):
+    """H is ``eps + sqrt(moving average of squares + eps_root)``: Adam and RMSProp."""
+
+    forgetting: Forgetting
+    eps: Number
+    eps_root: Number
+
+    coordinatewise = normalises = True
+
+    def __init__(
+        self, b2: Number = 0.999, eps: Number = 1e-8, eps_root: Number = 0.0, *, bias_correction: bool = True
+    ) -> None:
+        self._assign(
+            forgetting=Forgetting.with_decay("b2", b2, bias_correction),
+            eps=checks.non_negative("eps", eps),
+            eps_root=checks.non_negative("eps_root", eps_root),
+        )
+
+    def init(self, params: PyTree) -> PyTree:
+        return trees.zeros(params, real=True)
+
+    def clock(self, count: Array) -> tuple[Array, Array]:
+        return self.forgetting.share(count), jax.lax.stop_gradient(1 / self.forgetting.least_share)
+
+    def update(self, state: PyTree, grads: PyTree, clock: tuple[Array, Array]) -> PyTree:
+        return blend(state, jax.tree.map(squared, grads), clock[0])
+
+    def form(self, state: PyTree, clock: tuple[Array, Array]) -> forms.Form:
+        def weight(average: Array) -> Array:
+            # A square underflows sooner once it is multiplied by its share.
+            return like(self.eps, average) + _root(average + like(self.eps_root, average), floor=clock[1])
+
+        return forms.Diagonal(jax.tree.map(weight, state))
+
+
+class Max(Metric):
+    """``Decayed``, with each coordinate's largest average so far in place of its latest: AMSGrad."""
+
+    decayed: Decayed
+
+    monotone = coordinatewise = normalises = True
+
+    def init(self, params: PyTree) -> tuple[PyTree, PyTree]:
+        return self.decayed.init(params), self.decayed.init(params)
+
+    def clock(self, count: Array) -> PyTree:
+        return self.decayed.clock(count)
+
+    def update(self, state: tuple[PyTree, PyTree], grads: PyTree, clock: PyTree) -> tuple[PyTree, PyTree]:
+        average = self.decayed.update(state[0], grads, clock)
+        return average, jax.tree.map(at_least, average, state[1])
+
+    def form(self, state: tuple[PyTree, PyTree], clock: PyTree) -> forms.Form:
+        return self.decayed.form(state[1], clock)
+
+
+class DecayedMax(Metric):
+    """H is ``max(b2 * H, abs(g) + eps)``: AdaMax."""
+
+    b2: Number = 0.999
+    eps: Number = 1e-8
+
+    coordinatewise = normalises = True
+
+    def __post_init__(self) -> None:
+        self._assign(b2=checks.decay("b2", self.b2), eps=checks.non_negative("eps", self.eps))
+
+    def init(self, params: PyTree) -> PyTree:
+        return trees.zeros(params, real=True)
+
+    def update(self, state: PyTree, grads: PyTree, clock: Array) -> PyTree:
+        def peak(old: Array, g: Array) -> Array:
+            return at_least(jnp.abs(g).astype(old.dtype) + like(self.eps, old), like(self.b2, old) * old)
+
+        return jax.tree.map(peak, state, grads)
+
+    def form(self, state: PyTree, clock: Array) -> forms.Form:
+        return forms.Diagonal(
+            jax.tree.map(lambda h: at_least(h, 2 * float(jnp.finfo(h.dtype).tiny) ** 0.5), state)
+        )
+
+
+class Delta(Metric):
+    """H is the root mean square of the gradients over that of the earlier steps: AdaDelta."""
+
+    rate: Number
+    eps: Number
+
+    coordinatewise = normalises = True
+    has_bound = False
+
+    def __init__(self, rho: Number = 0.9, eps: Number = 1e-6) -> None:
+        self._assign(rate=1 - checks.decay("rho", rho), eps=checks.non_negative("eps", eps))
+
+    def init(self, params: PyTree) -> tuple[PyTree, PyTree]:
+        return trees.zeros(params, real=True), trees.zeros(params, real=True)
+
+    def update(self, state: tuple[PyTree, PyTree], grads: PyTree, clock: Array) -> tuple[PyTree, PyTree]:
+        return blend(state[0], jax.tree.map(squared, grads), self.rate), state[1]
+
+    def form(self, state: tuple[PyTree, PyTree], clock: Array) -> forms.Form:
+        def weight(gradients: Array, steps: Array) -> Array:
+            return _root(gradients + like(self.eps, steps)) / _root(steps + like(self.eps, steps))
+
+        return forms.Diagonal(jax.tree.map(weight, *state))
+
+    def settle(self, state: tuple[PyTree, PyTree], grads: PyTree, clock: Array) -> tuple[PyTree, PyTree]:
+        steps = self.form(state, clock).solve(grads)
+        return state[0], blend(state[1], jax.tree.map(squared, steps), self.rate)

@@ -1,0 +1,115 @@
+"""Kinds of momentum for ``mirror_descent``, and the moving average that metrics share with them."""
+
+import abc
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base import checks
+from adajax.base.floats import at_least, like
+from adajax.base.node import Node, Number, PyTree, static
+
+
+class Forgetting(Node):
+    """An exponential moving average.
+
+    It stores ``1 - decay``, which keeps its precision in float32 where a decay near 1 does not.
+    With ``debias`` the average itself is kept bias-corrected, so nothing small is divided by anything small.
+    """
+
+    rate: Number
+    debias: bool = static()
+
+    @classmethod
+    def with_decay(cls, name: str, decay: Number, debias: bool) -> "Forgetting":
+        return cls(1 - checks.decay(name, decay), bool(debias))
+
+    @property
+    def least_share(self) -> Array:
+        # A traced decay within an ulp of 1 has rounded to 1.
+        return at_least(jnp.asarray(self.rate, float), 1e-12)
+
+    def filled(self, count: Array) -> Array:
+        """``1 - decay ** count``."""
+        forgets_all = self.least_share >= 1
+        logarithm = jnp.log1p(-jnp.where(forgets_all, 0, self.least_share))
+        return jnp.where(forgets_all, 1, -jnp.expm1(count.astype(float) * logarithm))
+
+    def mass(self, count: Array) -> Array:
+        """The uncorrected average over the stored one."""
+        return self.filled(count) if self.debias else jnp.ones(())
+
+    def total_mass(self, count: Array) -> Array:
+        """The sum of ``mass`` over the first ``count`` rounds."""
+        shortfall = self.filled(count) * (1 - self.least_share) / self.least_share if self.debias else 0
+        return count.astype(float) - shortfall
+
+    def share(self, count: Array) -> Array:
+        """The weight of round ``count``'s value."""
+        return (
+            jnp.where(count <= 1, 1, self.least_share / self.filled(jnp.maximum(count, 1)))
+            if self.debias
+            else self.least_share
+        )
+
+
+def blend(average: PyTree, values: PyTree, share: Array) -> PyTree:
+    def mix(old: Array, new: Array) -> Array:
+        return (old - like(share, old) * old) + like(share, old) * new.astype(old.dtype)
+
+    return jax.tree.map(mix, average, values)
+
+
+class Momentum(Node, abc.ABC):
+    """Turns gradients into a smoother direction, through one buffer shaped like the parameters."""
+
+    def clock(self, count: Array) -> PyTree:
+        """What ``update`` needs to know of the round."""
+        return None
+
+    @abc.abstractmethod
+    def update(self, buffer: PyTree, grads: PyTree, clock: PyTree) -> PyTree: ...
+
+    def direction(self, buffer: PyTree, grads: PyTree) -> PyTree:
+        return buffer
+
+    @property
+    def gain(self) -> Number:
+        """The direction over the gradient, where the gradient is constant."""
+        return 1.0
+
+
+class Average(Momentum):
+    """Adam's momentum: ``m = decay * m + (1 - decay) * g``."""
+
+    forgetting: Forgetting
+
+    def __init__(self, b1: Number = 0.9, *, bias_correction: bool = True) -> None:
+        self._assign(forgetting=Forgetting.with_decay("b1", b1, bias_correction))
+
+    def clock(self, count: Array) -> Array:
+        return self.forgetting.share(count)
+
+    def update(self, buffer: PyTree, grads: PyTree, clock: Array) -> PyTree:
+        return blend(buffer, grads, clock)
+
+
+class HeavyBall(Momentum):
+    """Polyak's momentum, ``m = momentum * m + g``; Nesterov's steps along ``g + momentum * m``."""
+
+    momentum: Number = 0.9
+    nesterov: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        self._assign(momentum=checks.decay("momentum", self.momentum))
+
+    def update(self, buffer: PyTree, grads: PyTree, clock: PyTree) -> PyTree:
+        return jax.tree.map(lambda m, g: like(self.momentum, m) * m + g.astype(m.dtype), buffer, grads)
+
+    def direction(self, buffer: PyTree, grads: PyTree) -> PyTree:
+        return self.update(buffer, grads, None) if self.nesterov else buffer
+
+    @property
+    def gain(self) -> Number:
+        return 1 / (1 - self.momentum)

@@ -1,0 +1,233 @@
+"""Step rules. Each takes the step
+
+    argmin over w in K of  <z, w> + c * phi(w) + |w - a|_H^2 / (2 * rate)
+
+and differs in its anchor a, direction z and weight c.
+"""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from adajax.base import checks, trees
+from adajax.base.floats import accumulate, dither, limit_gradient
+from adajax.base.node import Node, Number, PyTree, as_pytree
+from adajax.geometry import Domain, Form, Regularizer
+from adajax.methods.metrics import Metric
+from adajax.methods.momenta import Momentum
+from adajax.methods.schedules import Decay
+
+LearningRate = Number | Callable[[Array], Number]
+
+
+class Memory(NamedTuple):
+    """What a rule keeps of past gradients."""
+
+    metric: PyTree
+    direction: PyTree = None
+    anchor: PyTree = None
+
+
+class State(NamedTuple):
+    count: Array
+    memory: Memory
+
+
+class Clock(NamedTuple):
+    """All that depends on the round number alone, computed once for all coordinates."""
+
+    count: Array
+    rate: Array
+    metric: PyTree
+    direction: PyTree
+
+
+class Rule(Node, abc.ABC):
+    """An optimizer as data. A round is ``clock``, ``observe``, ``point`` and ``settle``, in that order."""
+
+    learning_rate: Any
+    metric: Metric
+    domain: Domain | None
+    regularizer: Regularizer | None
+
+    def __post_init__(self) -> None:
+        rate = self.learning_rate
+        self._assign(
+            learning_rate=as_pytree(rate) if callable(rate) else checks.non_negative("learning_rate", rate)
+        )
+        if not isinstance(self.metric, Metric):
+            raise TypeError(f"metric must be a Metric such as adajax.metrics.Diagonal(), got {self.metric!r}")
+        checks.optional("domain", self.domain, Domain, "adajax.Box(-1, 1)")
+        checks.optional("regularizer", self.regularizer, Regularizer, "adajax.L1(0.1)")
+
+    def as_optax(self) -> optax.GradientTransformationExtraArgs:
+        return optax.GradientTransformationExtraArgs(self.init, self.update)
+
+    @staticmethod
+    def behind(optimizer: optax.GradientTransformation) -> "Rule | None":
+        """The rule whose ``as_optax`` this is, if any."""
+        rule = getattr(optimizer.update, "__self__", None)
+        return rule if isinstance(rule, Rule) and optimizer.init == rule.init else None
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.domain is not None or self.regularizer is not None
+
+    @property
+    def metric_never_shrinks(self) -> bool:
+        """Whether H over the step size is known never to shrink."""
+        rate = self.learning_rate
+        return self.metric.monotone and (not callable(rate) or isinstance(rate, Decay))
+
+    def init(self, params: PyTree) -> State:
+        checks.floating(params)
+        if self.is_constrained and any(map(jnp.iscomplexobj, jax.tree.leaves(params))):
+            raise TypeError("a domain or regularizer needs real params; split complex ones into two arrays")
+        return State(jnp.zeros((), jnp.int32), self.blank_memory(params))
+
+    def update(
+        self, updates: PyTree, state: State, params: PyTree = None, **extra_args: Any
+    ) -> tuple[PyTree, State]:
+        return _update(self, updates, state, params)
+
+    def step(self, grads: PyTree, state: State, params: PyTree) -> tuple[PyTree, State]:
+        """The next point, in working precision, and the next state."""
+        clock, grads = self.clock(optax.safe_increment(state.count)), self.limited(grads)
+        params = trees.widen(params)
+        memory = self.observe(state.memory, grads, params, clock)
+        return self.point(memory, grads, params, clock), State(clock.count, self.settle(memory, grads, clock))
+
+    def clock(self, count: Array) -> Clock:
+        rate = self.learning_rate
+        rate = rate(jnp.maximum(count, 1) - 1) if callable(rate) else rate
+        return Clock(count, jnp.asarray(rate, float), self.metric.clock(count), self.direction_clock(count))
+
+    def limited(self, grads: PyTree) -> PyTree:
+        """The gradients as the other phases take them."""
+        grads = trees.widen(grads)
+        return jax.tree.map(limit_gradient, grads) if self.metric.normalises else grads
+
+    def form(self, memory: Memory, clock: Clock) -> Form:
+        return self.metric.form(memory.metric, clock.metric)
+
+    def settle(self, memory: Memory, grads: PyTree, clock: Clock) -> Memory:
+        return memory._replace(metric=self.metric.settle(memory.metric, grads, clock.metric))
+
+    def unconverged_round(self, memory: Memory) -> Array | None:
+        """The first round whose inner solve gave up, or 0; None if every solve is exact."""
+        return None
+
+    def _observed_metric(self, memory: Memory, grads: PyTree, clock: Clock) -> PyTree:
+        return trees.cast_like(self.metric.update(memory.metric, grads, clock.metric), memory.metric)
+
+    def _solve(self, form: Form, anchor: PyTree, direction: PyTree, rate: Array, weight: Number) -> PyTree:
+        target = trees.subtract(anchor, trees.scale(rate, trees.cast_like(form.solve(direction), anchor)))
+        return form.nearest(target, self.domain, self.regularizer, rate * weight)
+
+    def _change(self, grads: PyTree, state: State, params: PyTree) -> tuple[PyTree, State]:
+        if params is None:
+            raise ValueError(
+                "this optimizer has a domain, a regularizer or an anchor, so it needs params: "
+                "call update(grads, state, params)"
+            )
+        point, state = self.step(grads, state, params)
+
+        def difference(new: Array, old: Array, g: Array) -> Array:
+            # In a dtype narrower than the parameter's, the step would miss zeros and boundaries.
+            dtype = max(_update_dtype(g), old.dtype, key=lambda dtype: dtype.itemsize)
+            return (new - old.astype(new.dtype)).astype(dtype)
+
+        return jax.tree.map(difference, point, params, grads), state
+
+    @abc.abstractmethod
+    def blank_memory(self, params: PyTree) -> Memory: ...
+
+    @abc.abstractmethod
+    def direction_clock(self, count: Array) -> PyTree: ...
+
+    @abc.abstractmethod
+    def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
+        """The memory with this round's gradients in it."""
+
+    @abc.abstractmethod
+    def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:
+        """The next point, from the memory that ``observe`` returned."""
+
+
+def _update_dtype(gradient: Array) -> Any:
+    return gradient.dtype if jnp.issubdtype(gradient.dtype, jnp.inexact) else jnp.dtype("float32")
+
+
+@jax.jit  # a projection's loops would otherwise compile again at every eager call
+def _update(rule: Rule, grads: PyTree, state: State, params: PyTree) -> tuple[PyTree, State]:
+    if params is not None:
+        checks.same_shapes("gradients", grads, params)
+    else:
+        expected = jax.tree.leaves(jax.eval_shape(rule.blank_memory, grads))
+        if [leaf.shape for leaf in expected] != [leaf.shape for leaf in jax.tree.leaves(state.memory)]:
+            raise ValueError("gradients must have the shapes of the params that init was given")
+    return rule._change(grads, state, params)
+
+
+class MirrorDescent(Rule):
+    """Steps from the current point along the gradient, or along its momentum."""
+
+    momentum: Momentum | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.optional("momentum", self.momentum, Momentum, "adajax.momenta.Average(0.9)")
+
+    def blank_memory(self, params: PyTree) -> Memory:
+        return Memory(self.metric.init(params), None if self.momentum is None else trees.zeros(params))
+
+    def direction_clock(self, count: Array) -> PyTree:
+        return None if self.momentum is None else self.momentum.clock(count)
+
+    def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
+        buffer = (
+            None if self.momentum is None else self.momentum.update(memory.direction, grads, clock.direction)
+        )
+        return Memory(self._observed_metric(memory, grads, clock), buffer)
+
+    def direction(self, memory: Memory, grads: PyTree) -> PyTree:
+        return grads if self.momentum is None else self.momentum.direction(memory.direction, grads)
+
+    def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:
+        # Momentum magnifies the gradient; the penalty must keep up, or the fixed point moves.
+        gain = 1.0 if self.momentum is None else self.momentum.gain
+        return self._solve(self.form(memory, clock), params, self.direction(memory, grads), clock.rate, gain)
+
+    def _change(self, grads: PyTree, state: State, params: PyTree) -> tuple[PyTree, State]:
+        if self.is_constrained:
+            return super()._change(grads, state, params)
+        # From the origin the next point is the step itself, with none of it lost to a large parameter.
+        step, state = self.step(grads, state, trees.zeros(grads))
+        return jax.tree.map(lambda u, g: u.astype(_update_dtype(g)), step, grads), state
+
+
+class DualAveraging(Rule):
+    """Steps from the first point along the sum of all gradients, under the sum of all penalties."""
+
+    def blank_memory(self, params: PyTree) -> Memory:
+        return Memory(self.metric.init(params), trees.zeros(params), trees.zeros(params))
+
+    def direction_clock(self, count: Array) -> Array:
+        return dither(count)
+
+    def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
+        total = jax.tree.map(
+            lambda z, g: accumulate(z, g.astype(z.dtype), clock.direction), memory.direction, grads
+        )
+        # init may have seen only shapes, so the anchor is taken in the first round.
+        anchor = trees.select(clock.count == 1, trees.cast_like(params, memory.anchor), memory.anchor)
+        return Memory(self._observed_metric(memory, grads, clock), total, anchor)
+
+    def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:
+        form = self.form(memory, clock)
+        return self._solve(form, memory.anchor, memory.direction, clock.rate, clock.count.astype(float))
