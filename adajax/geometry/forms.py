@@ -92,9 +92,22 @@ class Diagonal(Weighted):
 
 
 def as_form(metric: PyTree, params: PyTree) -> Form:
-    """The form of a metric that a user wrote: None, or a pytree of weights shaped like ``params``."""
+    """The form of a metric that a user wrote.
+
+    That is None, a pytree of weights shaped like ``params``, or a matrix over the leaves in
+    ``ravel_pytree`` order.
+    """
+    from adajax.geometry.matrix.forms import Matrix, square_side  # its solvers import the domains
+
     if metric is None:
         return Scalar(1.0)
+    if (side := square_side(metric)) == (size := trees.size(params)):
+        return Matrix.checked(metric)
+    if side is not None and side * side != size:
+        raise ValueError(
+            f"metric has shape {side, side} but params have {size} entries; give a {size}-by-{size} matrix, "
+            "or weights with the shape of params"
+        )
     if isinstance(params, jax.Array):
         metric = jnp.asarray(metric)
     checks.same_shapes("metric", metric, params)

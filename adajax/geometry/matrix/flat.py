@@ -1,0 +1,90 @@
+"""Pytrees as single real vectors, and the few array operations that every matrix form shares."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from adajax.base import trees
+from adajax.base.floats import working_dtype
+from adajax.base.node import PyTree
+
+
+def _is_complex(leaf: Any) -> bool:
+    return jnp.issubdtype(working_dtype(leaf), jnp.complexfloating)
+
+
+def real_shape(leaf: Any) -> tuple[int, ...]:
+    """A complex number counts as two real ones, along a last axis."""
+    return (*np.shape(leaf), 2) if _is_complex(leaf) else np.shape(leaf)
+
+
+def length(tree: PyTree) -> int:
+    return sum(math.prod(real_shape(leaf)) for leaf in jax.tree.leaves(tree))
+
+
+def ravel(tree: PyTree) -> Array:
+    """The leaves end to end, in ``ravel_pytree`` order and their common precision."""
+    dtype = trees.common_dtype(tree)
+    parts = (jnp.stack([x.real, x.imag], -1) if _is_complex(x) else x for x in jax.tree.leaves(tree))
+    return jnp.concatenate([jnp.asarray(part, dtype).ravel() for part in parts] or [jnp.zeros(0, dtype)])
+
+
+def split(vector: Array, shapes: list[tuple[int, ...]]) -> list[Array]:
+    ends = np.cumsum([0, *map(math.prod, shapes)])
+    return [vector[a:b].reshape(shape) for a, b, shape in zip(ends, ends[1:], shapes, strict=False)]
+
+
+def unravel(vector: Array, like: PyTree) -> PyTree:
+    """The inverse of ``ravel``, in the working dtypes of ``like``."""
+
+    def restore(part: Array, leaf: Any) -> Array:
+        whole = lax.complex(part[..., 0], part[..., 1]) if _is_complex(leaf) else part
+        return whole.astype(working_dtype(leaf))
+
+    leaves, structure = jax.tree.flatten(like)
+    return jax.tree.unflatten(structure, map(restore, split(vector, list(map(real_shape, leaves))), leaves))
+
+
+def dot(left: Array, right: Array) -> Array:
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def resolution(array: Array) -> float:
+    return float(jnp.finfo(array.dtype).eps)
+
+
+def quotient(top: Any, bottom: Array) -> Array:
+    """``top / bottom``, and 0 where ``bottom`` is 0."""
+    return jnp.where(bottom == 0, 0, top / jnp.where(bottom == 0, 1, bottom))
+
+
+@jax.custom_batching.custom_vmap
+def most(count: Array) -> Array:
+    """``count``, or under ``vmap`` the batch's largest, on which a branch or a loop stays a real one."""
+    return count
+
+
+@most.def_vmap
+def _most_of_batch(size: int, batched: list[bool], count: Array) -> tuple[Array, bool]:
+    return most(jnp.max(count, axis=0) if batched[0] else count), False
+
+
+def replace_if(needed: Array, compute: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
+    """``compute()`` if ``needed``. Under ``vmap`` it is still skipped when no member needs it."""
+    return lax.cond(most(needed), lambda: trees.select(needed, compute(), otherwise), lambda: otherwise)
+
+
+@jax.custom_jvp
+def with_derivative_of(value: PyTree, other: PyTree) -> PyTree:
+    """``value``, moving as ``other`` does. Outside differentiation the compiler drops ``other``."""
+    return value
+
+
+@with_derivative_of.defjvp
+def _borrow_derivative(primals: tuple[PyTree, PyTree], tangents: tuple[PyTree, PyTree]) -> Any:
+    return with_derivative_of(*primals), tangents[1]

@@ -1,0 +1,139 @@
+"""Forms of H that couple the coordinates. They work on parameters laid out as one vector."""
+
+import abc
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve
+
+from adajax.base import checks, trees
+from adajax.base.node import Number, PyTree
+from adajax.geometry.forms import Form
+from adajax.geometry.matrix import flat
+from adajax.geometry.matrix.flat import dot
+from adajax.geometry.matrix.spectrum import Spectrum
+from adajax.geometry.matrix.subproblem import Subproblem
+
+if TYPE_CHECKING:
+    from adajax.geometry.domains import Domain
+    from adajax.geometry.regularizers import Regularizer
+
+
+class MatrixForm(Form):
+    """A symmetric H over the leaves in ``ravel_pytree`` order."""
+
+    @abc.abstractmethod
+    def times(self, vector: Array) -> Array:
+        """H times a flat vector."""
+
+    @abc.abstractmethod
+    def divide(self, vector: Array) -> Array:
+        """The inverse of H, or its pseudo-inverse, times a flat vector."""
+
+    @abc.abstractmethod
+    def spectrum(self) -> Spectrum:
+        """H's eigenvalues and eigenvectors, without derivatives."""
+
+    @abc.abstractmethod
+    def trace(self) -> Array: ...
+
+    def dense(self) -> Array | None:
+        """H as an array, or None where that would not fit."""
+        return None
+
+    def explicit(self) -> "MatrixForm":
+        """The same H, prepared for the many products of an inner solve."""
+        return self
+
+    def shortcut(self, problem: Subproblem, target: Array) -> tuple[Array, Array]:
+        """A point found without an inner solve, and whether it solves ``problem``."""
+        return target, problem.admits(target)
+
+    def apply(self, vector: PyTree) -> PyTree:
+        return _on_tree(self.times, vector)
+
+    def solve(self, vector: PyTree) -> PyTree:
+        return _on_tree(self.divide, vector)
+
+    def nearest(
+        self, target: PyTree, domain: "Domain | None", regularizer: "Regularizer | None", scale: Number
+    ) -> PyTree:
+        anchor = flat.ravel(target)
+        problem = Subproblem.over(target, self, anchor, jnp.zeros_like(anchor), domain, regularizer, scale)
+        return flat.unravel(problem.solve(anchor)[0], target)
+
+    def spread(self, farthest: PyTree, radius: Array) -> Array:
+        return self.trace() * radius**2
+
+
+def _on_tree(function: Callable[[Array], Array], vector: PyTree) -> PyTree:
+    return flat.unravel(function(flat.ravel(vector)), vector)
+
+
+class Matrix(MatrixForm):
+    """H = ``matrix``, whose lower Cholesky factor is ``factor``."""
+
+    matrix: Array
+    factor: Array
+
+    @classmethod
+    def checked(cls, metric: PyTree) -> "Matrix":
+        """The form of a matrix that a user wrote."""
+        if checks.is_concrete(metric):
+            _check_definite(np.asarray(metric))
+        matrix = trees.widen(jnp.asarray(metric))
+        matrix = matrix / 2 + matrix.T / 2
+        return cls(matrix, jnp.linalg.cholesky(matrix))
+
+    def times(self, vector: Array) -> Array:
+        return dot(self.matrix.astype(vector.dtype), vector)
+
+    def divide(self, vector: Array) -> Array:
+        return cho_solve((self.factor.astype(vector.dtype), True), vector)
+
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of_matrix(lax.stop_gradient(self.matrix))
+
+    def trace(self) -> Array:
+        return jnp.trace(self.matrix)
+
+    def dense(self) -> Array:
+        return self.matrix
+
+
+def _check_definite(matrix: np.ndarray) -> None:
+    if np.iscomplexobj(matrix) or not np.all(np.isfinite(matrix := matrix.astype(float))):
+        raise ValueError("metric must be a symmetric positive definite matrix of finite real numbers")
+    sizes = np.sqrt(np.abs(np.diag(matrix)))
+    if np.any(np.abs(matrix - matrix.T) > 1e-4 * np.outer(sizes, sizes)):
+        raise ValueError("metric must be symmetric positive definite, but differs from its transpose")
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        least = np.linalg.eigvalsh(matrix)[0]
+        raise ValueError(
+            f"metric is not positive definite: its least eigenvalue is {least:.3g}; "
+            "add a multiple of the identity"
+        ) from None
+
+
+def square_side(metric: PyTree) -> int | None:
+    """n if ``metric`` is an n-by-n array or nested list, and otherwise None."""
+    if isinstance(metric, list | tuple):
+        rows = [np.shape(row) if hasattr(row, "shape") else _list_shape(row) for row in metric]
+        return len(rows) if rows and all(row == (len(rows),) for row in rows) else None
+    shape = getattr(metric, "shape", ())
+    return shape[0] if len(shape) == 2 and shape[0] == shape[1] else None
+
+
+def _list_shape(row: PyTree) -> tuple[int, ...]:
+    flat_list = isinstance(row, list | tuple) and all(np.isscalar(x) or _is_scalar_array(x) for x in row)
+    return (len(row),) if flat_list else ()
+
+
+def _is_scalar_array(value: PyTree) -> bool:
+    return isinstance(value, np.ndarray | jax.Array) and value.ndim == 0

@@ -1,0 +1,158 @@
+"""The subproblem in a matrix metric, and the choice of its solver."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from adajax.base import trees
+from adajax.base.floats import at_least, clip, like
+from adajax.base.node import Node, Number, PyTree, static
+from adajax.geometry.domains import Box, Domain, L1Ball, L2Ball, Simplex
+from adajax.geometry.matrix import flat
+from adajax.geometry.matrix.faces import Polyhedral
+from adajax.geometry.matrix.splitting import Splitting
+from adajax.geometry.regularizers import Regularizer, Separable
+
+if TYPE_CHECKING:
+    from adajax.geometry.matrix.forms import MatrixForm
+
+
+class Subproblem(Node):
+    """Minimise ``|w - anchor|_H^2 / 2 + <push, w> + scale * regularizer(w)`` over the domain.
+
+    Vectors are flat. The linear term stays apart from the anchor, since dividing it by an ill-conditioned H
+    and multiplying it back would lose its digits.
+    """
+
+    form: "MatrixForm"
+    anchor: Array
+    push: Array
+    domain: Domain | None
+    regularizer: Regularizer | None
+    scale: Array
+    layout: tuple[Any, tuple[tuple[int, ...], ...]] = static()
+
+    @classmethod
+    def over(
+        cls,
+        params: PyTree,
+        form: "MatrixForm",
+        anchor: Array,
+        push: Array,
+        domain: Domain | None,
+        regularizer: Regularizer | None,
+        scale: Number,
+    ) -> "Subproblem":
+        layout = jax.tree.structure(params), tuple(map(np.shape, jax.tree.leaves(params)))
+        return cls(form, anchor, push, domain, regularizer, like(scale, anchor), layout)
+
+    def solve(self, target: Array, start: Array | None = None) -> tuple[Array, Array]:
+        """The minimiser, and whether the solver converged.
+
+        ``target`` is the minimiser without domain or regularizer, and ``start`` a guess at the answer.
+        """
+        if not target.size or (self.domain is None and self.regularizer is None):
+            return target, jnp.asarray(True)
+        point, solved = lax.stop_gradient(self.form).shortcut(*lax.stop_gradient((self, target)))
+
+        def search() -> tuple[Array, Array]:
+            problem = self.replace(form=self.form.explicit())
+            return _differentiable(problem, *lax.stop_gradient((target, start)))
+
+        if self.regularizer is None:
+            point = jnp.where(self.admits(lax.stop_gradient(target)), target, point)
+        return flat.replace_if(~solved, search, (point, solved))
+
+    def admits(self, point: Array) -> Array:
+        """Whether the domain and the regularizer leave ``point`` as it is."""
+        if self.domain is None or self.regularizer is not None or isinstance(self.domain, Simplex):
+            return jnp.asarray(False)
+        return lax.stop_gradient(self.domain).violation(self.tree(point)) == 0
+
+    def tree(self, vector: Array) -> PyTree:
+        return jax.tree.unflatten(self.layout[0], flat.split(vector, list(self.layout[1])))
+
+    def slope(self, point: Array) -> Array:
+        return self.form.times(point - self.anchor) + self.push
+
+    def prox(self, point: Array, weights: Array) -> Array:
+        """The same subproblem around ``point``, in a diagonal metric."""
+        target, diagonal = self.tree(point), self.tree(jnp.broadcast_to(weights, point.shape))
+        if self.regularizer is not None:
+            return flat.ravel(self.regularizer.prox(target, diagonal, self.scale, self.domain))
+        return point if self.domain is None else flat.ravel(self.domain.nearest(target, diagonal))
+
+    def search(self, target: Array, start: Array | None) -> tuple[Array, Array]:
+        """The solver that suits the domain and the regularizer."""
+        if isinstance(self.regularizer, Separable | None):
+            if isinstance(self.domain, L2Ball | None) and self._strength(0) is None:
+                return self._in_eigenbasis(), jnp.asarray(True)
+            polyhedral = isinstance(self.domain, Box | Simplex | L1Ball | None)
+            if polyhedral and (matrix := self.form.dense()) is not None:
+                return self._on_faces(matrix.astype(target.dtype), target, start)
+        return Splitting(self).solve(self, target if start is None else start)
+
+    def _strength(self, term: int) -> Array | None:
+        """The weight of the l1 term (0) or of the l2 term (1)."""
+        strength = self.regularizer.strengths[term] if isinstance(self.regularizer, Separable) else None
+        return None if strength is None else self.scale * like(strength, self.scale)
+
+    def _in_eigenbasis(self) -> Array:
+        """A rotation changes neither the l2 ball nor the l2 penalty."""
+        spectrum = self.form.spectrum()
+        weights = spectrum.values.astype(self.anchor.dtype)
+        target = spectrum.into(self.anchor) - spectrum.into(self.push) / weights
+        rotated = self.replace(layout=(jax.tree.structure(target), (target.shape,)))
+        point = spectrum.back(rotated.prox(target, weights))
+        return point if self.domain is None else self.domain.nearest(point, jnp.ones_like(point))
+
+    def _on_faces(self, matrix: Array, target: Array, start: Array | None) -> tuple[Array, Array]:
+        start = self.prox(target, jnp.diag(matrix)) if start is None else start
+        unbounded, l1 = jnp.full_like(start, jnp.inf), self._strength(0)
+        if isinstance(self.domain, Box):
+            lower, upper = map(flat.ravel, self.domain.hull(self.tree(start)))
+            return self._descend(matrix, clip(start, lower, upper), lower, upper, l1, None)
+        if isinstance(self.domain, Simplex):
+            start = _stretched(at_least(start, 0), 1.0)
+            return self._descend(matrix, start, jnp.zeros_like(start), unbounded, None, like(1, start))
+        inside = target, jnp.asarray(True)
+        if self.regularizer is not None:
+            inside = self._descend(matrix, start, -unbounded, unbounded, l1, None)
+        if not isinstance(self.domain, L1Ball):
+            return inside
+        radius, no_penalty = like(self.domain.radius, start), like(0, start)
+        return flat.replace_if(
+            ~(trees.norm(inside[0], 1) <= radius),
+            lambda: self._descend(
+                matrix, _stretched(start, radius), -unbounded, unbounded, no_penalty, radius
+            ),
+            inside,
+        )
+
+    def _descend(self, matrix: Array, start: Array, *limits: Any) -> tuple[Array, Array]:
+        slope = self.slope(start)
+        if (l2 := self._strength(1)) is not None:
+            matrix, slope = matrix + l2 * jnp.eye(len(start), dtype=start.dtype), slope + l2 * start
+        point, converged = Polyhedral(matrix, slope, start, *limits).solve(patience=50 + 10 * len(start))
+        return point + 0 * slope, converged  # a NaN in the problem is not hidden
+
+
+def _stretched(point: Array, total: Number) -> Array:
+    """A point with the same zeros and signs whose l1 norm is ``total``."""
+    point = jnp.where(jnp.any(point != 0), point, 1)
+    return point * (total / jnp.sum(jnp.abs(point)))
+
+
+@jax.custom_jvp
+def _differentiable(problem: Subproblem, target: Array, start: Array | None) -> tuple[Array, Array]:
+    return problem.search(target, start)
+
+
+@_differentiable.defjvp
+def _implicitly(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
+    point, converged = _differentiable(*primals)
+    tangent = Splitting(primals[0]).tangent(primals[0], point, tangents[0])
+    return (point, converged), (tangent, np.zeros(converged.shape, jax.dtypes.float0))

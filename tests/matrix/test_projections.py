@@ -1,0 +1,102 @@
+"""The subproblem in a matrix metric, against cvxpy."""
+
+import cvxpy as cp
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import adajax
+from adajax.geometry.forms import as_form
+
+DOMAINS = {
+    "none": (None, lambda w: []),
+    "box": (adajax.Box(-0.3, 0.5), lambda w: [w >= -0.3, w <= 0.5]),
+    "l2": (adajax.L2Ball(0.7), lambda w: [cp.norm(w) <= 0.7]),
+    "l1": (adajax.L1Ball(1.5), lambda w: [cp.norm1(w) <= 1.5]),
+    "simplex": (adajax.Simplex(), lambda w: [w >= 0, cp.sum(w) == 1]),
+}
+PENALTIES = {
+    "none": (None, lambda w: 0),
+    "l1": (adajax.L1(0.4), lambda w: 0.4 * cp.norm1(w)),
+    "net": (adajax.ElasticNet(0.2, 0.5), lambda w: 0.2 * cp.norm1(w) + 0.25 * cp.sum_squares(w)),
+    "group": (adajax.GroupLasso(0.6), lambda w: 0.6 * (cp.norm(w[:4]) + cp.norm(w[4:]))),
+}
+CASES = [(d, p) for d in DOMAINS for p in ("none", "l1")][1:] + [
+    ("none", "net"),
+    ("l1", "net"),
+    ("simplex", "net"),
+    ("none", "group"),
+    ("box", "group"),
+]
+UNRAVEL = ravel_pytree({"a": jnp.zeros((2, 2)), "b": jnp.zeros(8)})[1]
+
+
+def definite(rng, size, condition):
+    rotation = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    return (rotation * np.geomspace(condition**-0.5, condition**0.5, size)) @ rotation.T
+
+
+def by_cvxpy(matrix, target, domain, penalty):
+    w = cp.Variable(len(target))
+    objective = cp.sum_squares(np.linalg.cholesky(matrix).T @ (w - target)) / 2 + PENALTIES[penalty][1](w)
+    cp.Problem(cp.Minimize(objective), DOMAINS[domain][1](w)).solve(
+        cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10
+    )
+    return w.value
+
+
+def nearest(matrix, target, domain, penalty):
+    tree = UNRAVEL(target)
+    return ravel_pytree(as_form(matrix, tree).nearest(tree, DOMAINS[domain][0], PENALTIES[penalty][0], 1.0))[
+        0
+    ]
+
+
+@pytest.mark.parametrize("metric", [[[2, 1], [1, 2]], np.array([[2.0, 1.0], [1.0, 2.0]])])
+def test_a_box_is_not_clipping(metric):
+    np.testing.assert_allclose(adajax.Box(-1, 1).project(jnp.array([2.0, 0.0]), metric), [1, 0.5], atol=1e-6)
+
+
+@pytest.mark.parametrize(("domain", "penalty"), CASES)
+def test_matches_cvxpy(domain, penalty):
+    rng = np.random.default_rng(0)
+    matrices = np.stack([definite(rng, 12, condition) for condition in (2, 30, 1e3, 1e3)])
+    targets = rng.normal(size=(4, 12)) * np.array([[0.05], [1], [1], [3]])
+    found = jax.jit(jax.vmap(lambda *problem: nearest(*problem, domain, penalty)))(matrices, targets)
+    for matrix, target, point in zip(matrices, targets, found, strict=True):
+        np.testing.assert_allclose(point, by_cvxpy(matrix, target, domain, penalty), atol=2e-4)
+        assert domain == "none" or DOMAINS[domain][0].violation(point) < 5e-7
+
+
+@pytest.mark.parametrize(("domain", "penalty"), [("box", "l1"), ("l2", "none"), ("simplex", "none")])
+def test_derivative_matches_differences_of_cvxpy(domain, penalty):
+    rng = np.random.default_rng(1)
+    matrix, bend = definite(rng, 12, 30), definite(rng, 12, 30)
+    target, shift, probe = rng.normal(size=(3, 12)) * np.array([[0.3], [1], [1]])
+
+    def reading(solver, t):
+        return probe @ solver(matrix + t * bend, target + t * shift, domain, penalty)
+
+    expected = (reading(by_cvxpy, 2e-3) - reading(by_cvxpy, -2e-3)) / 4e-3
+    assert jax.jit(jax.grad(lambda t: reading(nearest, t)))(0.0) == pytest.approx(expected, rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    "metric", [[[1, 2], [2, 1]], [[1, 1], [1, 1]], [[2, 1], [0, 2]], [[1, 0], [0, np.nan]], np.eye(3)]
+)
+def test_a_bad_matrix_is_named(metric):
+    with pytest.raises(ValueError, match="metric"):
+        adajax.L2Ball(1.0).project(jnp.ones(2), metric)
+
+
+@pytest.mark.parametrize("domain", [adajax.L1Ball(0.0), adajax.L2Ball(0.0), adajax.Box(0, 0)])
+def test_a_domain_of_one_point(domain):
+    np.testing.assert_array_equal(domain.project(jnp.array([2.0, -1.0]), [[2, 1], [1, 2]]), [0, 0])
+
+
+def test_a_point_inside_stays_and_a_nan_shows():
+    box, metric = adajax.Box(-1, 1), [[2, 1], [1, 2]]
+    np.testing.assert_array_equal(box.project(jnp.array([0.1, 0.7]), metric), np.float32([0.1, 0.7]))
+    assert jnp.isnan(box.project(jnp.array([jnp.nan, 3.0]), metric)).any()
