@@ -10,7 +10,18 @@ from adajax.harness.sweeping import sweep
 from adajax.methods import metrics, momenta, rates, schedules
 from adajax.methods.adagrad import adagrad, adagrad_norm, adagrad_rda
 from adajax.methods.adam import adadelta, adam, adamax, amsgrad, rmsprop
+from adajax.methods.betting import coin_betting
 from adajax.methods.descent import heavy_ball, nesterov, ogd
+from adajax.methods.exponentiated import exponentiated_gradient
+from adajax.methods.matrix.fixed import hindsight_metric
+from adajax.methods.matrix.named import (
+    adagrad_full,
+    adagrad_full_rda,
+    adagrad_sketch,
+    mahalanobis,
+    online_newton_step,
+    shampoo,
+)
 from adajax.methods.parts import dual_averaging, mirror_descent, scale_by_metric
 from adajax.problems import Problem
 
@@ -29,26 +40,35 @@ __all__ = [
     "Status",
     "adadelta",
     "adagrad",
+    "adagrad_full",
+    "adagrad_full_rda",
     "adagrad_norm",
     "adagrad_rda",
+    "adagrad_sketch",
     "adam",
     "adamax",
     "amsgrad",
+    "coin_betting",
     "compare",
     "data",
     "dual_averaging",
+    "exponentiated_gradient",
     "geometry",
     "heavy_ball",
+    "hindsight_metric",
+    "mahalanobis",
     "metrics",
     "mirror_descent",
     "momenta",
     "nesterov",
     "ogd",
+    "online_newton_step",
     "problems",
     "rates",
     "rmsprop",
     "run",
     "scale_by_metric",
     "schedules",
+    "shampoo",
     "sweep",
 ]

@@ -10,19 +10,25 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from adajax.base.floats import clip
+from adajax.base import trees
+from adajax.base.floats import clip, like
 from adajax.base.node import Node
 from adajax.geometry.matrix.flat import dot, quotient, resolution
 
 _TRIAL_LENGTHS = (1.0, 0.5, 0.25, 0.06, 0.01)
+_MOST_DAMPING = 1e-4
 
 
 class Face(NamedTuple):
-    """A feasible point, the coordinates that may leave it, and the side of zero that each stays on."""
+    """A feasible point, the coordinates that may leave it, and the side of zero that each stays on.
+
+    ``damping`` is the share added to the diagonal, which keeps a nearly singular matrix definite.
+    """
 
     point: Array
     free: Array
     sign: Array
+    damping: Array
 
 
 class Visit(NamedTuple):
@@ -55,11 +61,13 @@ class Polyhedral(Node):
 
         def unfinished(search: tuple[Visit, Array]) -> Array:
             visit, count = search
-            return ~_is_optimal(visit) & (count < patience) & jnp.all(jnp.isfinite(visit.minimum))
+            return ~_is_optimal(visit) & (count < patience) & (visit.face.damping < _MOST_DAMPING)
 
         def advance(search: tuple[Visit, Array]) -> tuple[Visit, Array]:
             visit, count = search
-            return self._visit(lax.cond(visit.feasible, self._release, self._pin, visit)), count + 1
+            face = lax.cond(visit.feasible, self._release, self._pin, visit)
+            damped = visit.face._replace(damping=4 * face.damping)
+            return self._visit(trees.select(trees.all_finite(visit.minimum), face, damped)), count + 1
 
         visit, _ = lax.while_loop(unfinished, advance, (self._visit(self._first_face()), jnp.int32(1)))
         point = jnp.where(visit.feasible, visit.minimum, visit.face.point)
@@ -69,7 +77,9 @@ class Polyhedral(Node):
         sign = jnp.ones_like(self.start) if self.l1 is None else jnp.where(self.start < 0, -1, 1)
         sign = jnp.where(self.upper <= 0, -1, sign).astype(self.start.dtype)
         low, high = self._cell(sign)
-        return Face(self.start, (low < self.start) & (self.start < high), sign)
+        return Face(
+            self.start, (low < self.start) & (self.start < high), sign, like(resolution(sign) / 4, sign)
+        )
 
     def _cell(self, sign: Array) -> tuple[Array, Array]:
         """The interval in which each coordinate's objective is smooth."""
@@ -90,9 +100,8 @@ class Polyhedral(Node):
 
     def _newton_step(self, face: Face) -> Array:
         diagonal = jnp.diag(jnp.diag(self.hessian))
-        # A few ulps more on the diagonal keep a nearly singular matrix definite.
         block = jnp.where(face.free[:, None] & face.free, self.hessian, diagonal)
-        factor = lax.linalg.cholesky(block + 2 * resolution(block) * diagonal, symmetrize_input=False), True
+        factor = lax.linalg.cholesky(block + face.damping * diagonal, symmetrize_input=False), True
         slope, normal = face.free * self._slope(face), face.free * face.sign
         if self.total is None:
             return -cho_solve(factor, slope)
@@ -123,7 +132,7 @@ class Polyhedral(Node):
         if self.l1 is not None:
             from_zero = jnp.where(visit.rising, 1, jnp.where(visit.falling, -1, sign))
             sign = jnp.where(point == 0, from_zero, jnp.sign(point))
-        return Face(point, visit.face.free | visit.rising | visit.falling, sign)
+        return Face(point, visit.face.free | visit.rising | visit.falling, sign, visit.face.damping)
 
     def _pin(self, visit: Visit) -> Face:
         """Go towards the minimum as far as the first wall, or past several where that descends further."""
@@ -135,7 +144,7 @@ class Polyhedral(Node):
         blocked = reach <= lengths
         points = self._rescaled(jnp.where(blocked, wall, clip(face.point + lengths * step, low, high)))
         best = jnp.nanargmin(self._changes(face, points))
-        return Face(points[best], face.free & ~blocked[best], face.sign)
+        return face._replace(point=points[best], free=face.free & ~blocked[best])
 
     def _changes(self, face: Face, points: Array) -> Array:
         moves, slope = points - face.point, self._slope(face)

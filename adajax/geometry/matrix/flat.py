@@ -88,3 +88,13 @@ def with_derivative_of(value: PyTree, other: PyTree) -> PyTree:
 @with_derivative_of.defjvp
 def _borrow_derivative(primals: tuple[PyTree, PyTree], tangents: tuple[PyTree, PyTree]) -> Any:
     return with_derivative_of(*primals), tangents[1]
+
+
+def variation(value: Array) -> Array:
+    """Zero, with the derivative of ``value``."""
+    return with_derivative_of(jnp.zeros_like(value), value)
+
+
+def change_if(needed: Array, change: Callable[[PyTree], PyTree], state: PyTree) -> PyTree:
+    """``change(state)`` if any member of a batch needs it. Unlike a branch, a loop copies nothing."""
+    return lax.fori_loop(jnp.int32(0), most(needed.astype(jnp.int32)), lambda _, old: change(old), state)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from adajax.geometry.domains import Domain
     from adajax.geometry.regularizers import Regularizer
 
+_LARGEST_DENSE = 512
+
 
 class MatrixForm(Form):
     """A symmetric H over the leaves in ``ravel_pytree`` order."""
@@ -41,17 +43,23 @@ class MatrixForm(Form):
     @abc.abstractmethod
     def trace(self) -> Array: ...
 
-    def dense(self) -> Array | None:
-        """H as an array, or None where that would not fit."""
-        return None
+    def dense(self, like: Array) -> Array | None:
+        """H as an array, for vectors like this one, or None where an iterative solver would be faster."""
+        if len(like) > _LARGEST_DENSE:
+            return None
+        return jax.vmap(self.times)(jnp.eye(len(like), dtype=like.dtype))
 
     def explicit(self) -> "MatrixForm":
         """The same H, prepared for the many products of an inner solve."""
         return self
 
-    def shortcut(self, problem: Subproblem, target: Array) -> tuple[Array, Array]:
-        """A point found without an inner solve, and whether it solves ``problem``."""
-        return target, problem.admits(target)
+    def shortcut(self, problem: Subproblem) -> tuple[Array, Array] | None:
+        """A point found by a solver of this form's own, and whether it solves ``problem``."""
+        return None
+
+    def divide_latest(self, gradient: Array) -> Array:
+        """``divide``, for the gradient that H took in last."""
+        return self.divide(gradient)
 
     def apply(self, vector: PyTree) -> PyTree:
         return _on_tree(self.times, vector)
@@ -75,10 +83,10 @@ def _on_tree(function: Callable[[Array], Array], vector: PyTree) -> PyTree:
 
 
 class Matrix(MatrixForm):
-    """H = ``matrix``, whose lower Cholesky factor is ``factor``."""
+    """H = ``matrix``. ``prepared`` holds its Cholesky factor and eigenpairs, if they are worth keeping."""
 
     matrix: Array
-    factor: Array
+    prepared: tuple[Array, tuple[Array, Array]] | None = None
 
     @classmethod
     def checked(cls, metric: PyTree) -> "Matrix":
@@ -86,23 +94,34 @@ class Matrix(MatrixForm):
         if checks.is_concrete(metric):
             _check_definite(np.asarray(metric))
         matrix = trees.widen(jnp.asarray(metric))
-        matrix = matrix / 2 + matrix.T / 2
-        return cls(matrix, jnp.linalg.cholesky(matrix))
+        return cls(matrix / 2 + matrix.T / 2)
+
+    def prepare(self) -> "Matrix":
+        return self.replace(prepared=(self._factor(), self._eigenpairs()))
+
+    def _factor(self) -> Array:
+        return self.prepared[0] if self.prepared else jnp.linalg.cholesky(self.matrix)
+
+    def _eigenpairs(self) -> tuple[Array, Array]:
+        if self.prepared:
+            return self.prepared[1]
+        values, vectors = jnp.linalg.eigh(lax.stop_gradient(self.matrix))
+        return jnp.maximum(values, flat.resolution(values) * values[-1]), vectors.T
 
     def times(self, vector: Array) -> Array:
         return dot(self.matrix.astype(vector.dtype), vector)
 
     def divide(self, vector: Array) -> Array:
-        return cho_solve((self.factor.astype(vector.dtype), True), vector)
+        return cho_solve((self._factor().astype(vector.dtype), True), vector)
 
     def spectrum(self) -> Spectrum:
-        return Spectrum.of_matrix(lax.stop_gradient(self.matrix))
+        return Spectrum.of_rows(*self._eigenpairs())
 
     def trace(self) -> Array:
         return jnp.trace(self.matrix)
 
-    def dense(self) -> Array:
-        return self.matrix
+    def dense(self, like: Array) -> Array:
+        return self.matrix.astype(like.dtype)
 
 
 def _check_definite(matrix: np.ndarray) -> None:

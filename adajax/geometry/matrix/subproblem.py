@@ -56,21 +56,14 @@ class Subproblem(Node):
         """
         if not target.size or (self.domain is None and self.regularizer is None):
             return target, jnp.asarray(True)
-        point, solved = lax.stop_gradient(self.form).shortcut(*lax.stop_gradient((self, target)))
-
-        def search() -> tuple[Array, Array]:
-            problem = self.replace(form=self.form.explicit())
-            return _differentiable(problem, *lax.stop_gradient((target, start)))
-
-        if self.regularizer is None:
-            point = jnp.where(self.admits(lax.stop_gradient(target)), target, point)
-        return flat.replace_if(~solved, search, (point, solved))
-
-    def admits(self, point: Array) -> Array:
-        """Whether the domain and the regularizer leave ``point`` as it is."""
+        fixed = lax.stop_gradient((self.domain, target, start))
         if self.domain is None or self.regularizer is not None or isinstance(self.domain, Simplex):
-            return jnp.asarray(False)
-        return lax.stop_gradient(self.domain).violation(self.tree(point)) == 0
+            return _differentiable(self, *fixed[1:])
+        inside = fixed[0].violation(self.tree(fixed[1])) == 0
+        return flat.replace_if(~inside, lambda: _differentiable(self, *fixed[1:]), (target, inside))
+
+    def explicit(self) -> "Subproblem":
+        return self.replace(form=self.form.explicit())
 
     def tree(self, vector: Array) -> PyTree:
         return jax.tree.unflatten(self.layout[0], flat.split(vector, list(self.layout[1])))
@@ -91,8 +84,8 @@ class Subproblem(Node):
             if isinstance(self.domain, L2Ball | None) and self._strength(0) is None:
                 return self._in_eigenbasis(), jnp.asarray(True)
             polyhedral = isinstance(self.domain, Box | Simplex | L1Ball | None)
-            if polyhedral and (matrix := self.form.dense()) is not None:
-                return self._on_faces(matrix.astype(target.dtype), target, start)
+            if polyhedral and (matrix := self.form.dense(target)) is not None:
+                return self._on_faces(matrix, target, start)
         return Splitting(self).solve(self, target if start is None else start)
 
     def _strength(self, term: int) -> Array | None:
@@ -148,11 +141,14 @@ def _stretched(point: Array, total: Number) -> Array:
 
 @jax.custom_jvp
 def _differentiable(problem: Subproblem, target: Array, start: Array | None) -> tuple[Array, Array]:
-    return problem.search(target, start)
+    if (tried := problem.form.shortcut(problem)) is None:
+        return problem.explicit().search(target, start)
+    return flat.replace_if(~tried[1], lambda: problem.explicit().search(target, start), tried)
 
 
 @_differentiable.defjvp
 def _implicitly(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
     point, converged = _differentiable(*primals)
-    tangent = Splitting(primals[0]).tangent(primals[0], point, tangents[0])
+    problem, change = jax.jvp(Subproblem.explicit, primals[:1], tangents[:1])
+    tangent = Splitting(problem).tangent(problem, point, change)
     return (point, converged), (tangent, np.zeros(converged.shape, jax.dtypes.float0))

@@ -1,0 +1,193 @@
+"""Coin betting: the distance from the start is a bet, a fraction of the wealth that past bets have won."""
+
+import abc
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from adajax.base import checks, trees
+from adajax.base.floats import accumulate, at_least, at_most, clip, dither, gradient_limit, like
+from adajax.base.node import Number, PyTree
+from adajax.geometry import Box, Domain, Scalar
+from adajax.geometry.matrix.flat import quotient
+from adajax.methods.metrics import Constant
+from adajax.methods.parts import Optimizer
+from adajax.methods.rules import Clock, Memory, Rule
+
+
+class Purse(NamedTuple):
+    """``wealth`` starts at 1, in units of the gradients' bound. ``seen`` is a bettor's own statistics."""
+
+    wealth: PyTree
+    seen: PyTree
+
+
+class Bets(Constant):
+    """Stands where a metric would, for a rule that keeps its own state."""
+
+    coordinatewise, normalises = False, True
+
+
+class Bettor(Rule):
+    """The memory's direction is the sum of the outcomes, and its anchor the starting point."""
+
+    def blank_memory(self, params: PyTree) -> Memory:
+        if any(map(jnp.iscomplexobj, jax.tree.leaves(params))):
+            raise TypeError("coin_betting needs real params; split complex ones into two arrays")
+        return Memory(self._purse(trees.zeros(params)), trees.zeros(params), trees.zeros(params))
+
+    def direction_clock(self, count: Array) -> Array:
+        return dither(count)
+
+    def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
+        # init may have seen only shapes, so the anchor is taken in the first round.
+        anchor = trees.select(clock.count == 1, trees.cast_like(params, memory.anchor), memory.anchor)
+        memory = memory._replace(anchor=anchor)
+        outcome = self.within_bound(self.outcome(memory, grads, clock.count - 1))
+        purse = self._paid(memory.metric, outcome, self.bet(memory, clock.count - 1), clock.direction)
+        total = jax.tree.map(lambda z, g: accumulate(z, g, clock.direction), memory.direction, outcome)
+        return Memory(purse, total, anchor)
+
+    def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:
+        return self.projected(trees.add(memory.anchor, self.bet(memory, clock.count)))
+
+    def outcome(self, memory: Memory, grads: PyTree, count: Array) -> PyTree:
+        """The gradient, less any part that rewards a bet for lying outside the domain (Cutkosky 2020).
+
+        The bets' regret on these outcomes is at least that of their projections on the gradients.
+        """
+        grads = trees.cast_like(grads, memory.anchor)
+        if self.domain is None:
+            return grads
+        wanted = trees.add(memory.anchor, self.bet(memory, count))
+        outward = trees.subtract(wanted, self.projected(wanted))
+        if isinstance(self.domain, Box):
+            return jax.tree.map(lambda g, n: jnp.where(jnp.sign(g) * n < 0, 0, g), grads, outward)
+        normal = trees.scale(quotient(1, trees.norm(outward)), outward)
+        return trees.subtract(grads, trees.scale(at_most(trees.dot(grads, normal), 0), normal))
+
+    def within_bound(self, outcome: PyTree) -> PyTree:
+        """An outcome past the bound could lose more than all the wealth."""
+        return outcome
+
+    def projected(self, point: PyTree) -> PyTree:
+        return Scalar(1.0).nearest(point, self.domain, None, 0.0)
+
+    @abc.abstractmethod
+    def _purse(self, zeros: PyTree) -> Purse: ...
+
+    @abc.abstractmethod
+    def bet(self, memory: Memory, count: Array) -> PyTree:
+        """The offset from the start after ``count`` rounds."""
+
+    @abc.abstractmethod
+    def _paid(self, purse: Purse, outcome: PyTree, bet: PyTree, rounding: Array) -> Purse: ...
+
+
+def _capped(wealth: Array) -> Array:
+    """Wealth can double every round."""
+    return at_most(wealth, gradient_limit(wealth.dtype))
+
+
+def _ones(zeros: PyTree) -> PyTree:
+    return jax.tree.map(jnp.ones_like, zeros)
+
+
+def _plus_magnitudes(totals: PyTree, outcome: PyTree, rounding: Array) -> PyTree:
+    return jax.tree.map(lambda total, g: accumulate(total, jnp.abs(g), rounding), totals, outcome)
+
+
+class Backprop(Bettor):
+    """COCOB-Backprop, which takes the largest gradient so far for each coordinate's bound."""
+
+    def _purse(self, zeros: PyTree) -> Purse:
+        return Purse(_ones(zeros), (zeros, jax.tree.map(lambda zero: zero + 1e-8, zeros)))
+
+    def bet(self, memory: Memory, count: Array) -> PyTree:
+        def stake(z: Array, wealth: Array, total: Array, bound: Array) -> Array:
+            return -z / jnp.maximum(total + bound, 100 * bound) * wealth
+
+        return jax.tree.map(stake, memory.direction, memory.metric.wealth, *memory.metric.seen)
+
+    def _paid(self, purse: Purse, outcome: PyTree, bet: PyTree, rounding: Array) -> Purse:
+        def paid(wealth: Array, g: Array, x: Array, old: Array, new: Array) -> Array:
+            return _capped(1 + at_least((wealth - 1) * (old / new) - g / new * x, 0))
+
+        totals, old = purse.seen
+        new = jax.tree.map(lambda g, bound: at_least(jnp.abs(g), bound), outcome, old)
+        wealth = jax.tree.map(paid, purse.wealth, outcome, bet, old, new)
+        return Purse(wealth, (_plus_magnitudes(totals, outcome, rounding), new))
+
+
+class Cocob(Bettor):
+    """COCOB, for gradients whose entries are at most ``bound``."""
+
+    bound: Number
+
+    def within_bound(self, outcome: PyTree) -> PyTree:
+        return jax.tree.map(lambda g: clip(g, -like(self.bound, g), like(self.bound, g)), outcome)
+
+    def _purse(self, zeros: PyTree) -> Purse:
+        return Purse(_ones(zeros), zeros)
+
+    def bet(self, memory: Memory, count: Array) -> PyTree:
+        def stake(z: Array, wealth: Array, total: Array) -> Array:
+            return -jnp.tanh(z / (total + 2 * like(self.bound, z))) * wealth
+
+        return jax.tree.map(stake, memory.direction, *memory.metric)
+
+    def _paid(self, purse: Purse, outcome: PyTree, bet: PyTree, rounding: Array) -> Purse:
+        def paid(wealth: Array, g: Array, x: Array) -> Array:
+            return _capped(wealth - g / like(self.bound, g) * x)
+
+        wealth = jax.tree.map(paid, purse.wealth, outcome, bet)
+        return Purse(wealth, _plus_magnitudes(purse.seen, outcome, rounding))
+
+
+class KrichevskyTrofimov(Bettor):
+    """One bettor for the whole vector, for gradients whose norm is at most ``bound``."""
+
+    bound: Number
+
+    def within_bound(self, outcome: PyTree) -> PyTree:
+        length = trees.norm(outcome)
+        return trees.scale(like(self.bound, length) / at_least(length, like(self.bound, length)), outcome)
+
+    def _purse(self, zeros: PyTree) -> Purse:
+        return Purse(jnp.ones((), trees.common_dtype(zeros)), ())
+
+    def bet(self, memory: Memory, count: Array) -> PyTree:
+        wealth = memory.metric.wealth
+        return trees.scale(-wealth / (like(count, wealth) + 1) / like(self.bound, wealth), memory.direction)
+
+    def _paid(self, purse: Purse, outcome: PyTree, bet: PyTree, rounding: Array) -> Purse:
+        return Purse(_capped(purse.wealth - trees.dot(outcome, bet) / like(self.bound, purse.wealth)), ())
+
+
+def coin_betting(
+    *, gradient_bound: Number | None = None, per_coordinate: bool = True, domain: Domain | None = None
+) -> Optimizer:
+    """Coin betting, which needs no learning rate: ``w = w_1 - fraction * wealth``, with z the sum of g.
+
+    By default it is COCOB-Backprop (Orabona and Tommasi 2017), as ``optax.contrib.cocob``: the fraction is
+    ``z / max(sum of |g| + L, 100 L)``, where L is the largest ``|g|`` so far. No bound is known for it.
+    Given a ``gradient_bound`` L on every entry it is their COCOB, with the fraction
+    ``tanh(z / (sum of |g| + 2 L))`` and a regret bound. With ``per_coordinate=False`` L bounds the
+    gradient's norm, and the fraction is Krichevsky and Trofimov's ``z / (L t)`` (Orabona and Pal 2016).
+
+    ``update`` always needs ``params``, takes w_1 from its first call, and must come last in a chain.
+
+    >>> import adajax, jax.numpy as jnp
+    >>> problem = adajax.Problem(lambda w, y: abs(w - y), 0.0, data=jnp.full(500, 1000.0))
+    >>> print(f"{adajax.run(adajax.coin_betting(), problem, comparator=None).params:.0e}")
+    1e+03
+    """
+    parts: tuple[Any, ...] = (1.0, Bets(), domain, None)
+    if gradient_bound is None:
+        if not per_coordinate:
+            raise ValueError("per_coordinate=False needs a gradient_bound on the gradients' norm")
+        return Backprop(*parts).as_optax()
+    kind = Cocob if per_coordinate else KrichevskyTrofimov
+    return kind(*parts, bound=checks.positive("gradient_bound", gradient_bound)).as_optax()  # type: ignore[misc]

@@ -1,0 +1,96 @@
+"""The form of full-matrix AdaGrad's H = ``eps + sqrt(G + eps_root)``, through a ledger's shifted systems."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from adajax.base import trees
+from adajax.base.floats import at_least, like
+from adajax.geometry import L2Ball, roots
+from adajax.geometry.matrix.flat import dot, quotient, resolution, with_derivative_of
+from adajax.geometry.matrix.forms import MatrixForm
+from adajax.geometry.matrix.spectral import Spectral
+from adajax.geometry.matrix.spectrum import Spectrum
+from adajax.geometry.matrix.subproblem import Subproblem
+from adajax.methods.matrix.ledger import Ledger
+
+
+def shares(ledger: Ledger, eps: Array) -> Array:
+    """The weights that sum the shifted inverses to ``1 / (eps + sqrt(x))``, with ``eps`` in the unit."""
+    shifts = ledger.scales.shifts
+    return ledger.scales.weights * (shifts / (shifts + eps**2))
+
+
+def resolved(ledger: Ledger, vector: Array) -> tuple[Array, Array, Array]:
+    """A vector's length, and for the unit vector along it, its coordinates and their ``resolve``."""
+    length = trees.norm(vector)
+    coordinates = dot(ledger.basis, quotient(vector, length))
+    return length, coordinates, ledger.resolve(coordinates)
+
+
+class Root(MatrixForm):
+    """``latest`` is H's inverse times the last gradient. ``gram`` serves only to carry G's derivative."""
+
+    ledger: Ledger
+    latest: Array
+    gram: Array
+    eps: Array
+    eps_root: Array
+
+    def explicit(self) -> Spectral:
+        return Spectral.of_rows(self.ledger.rows, self.gram, self.eps_root, self.eps, degree=2)
+
+    def spectrum(self) -> Spectrum:
+        return self.explicit().spectrum()
+
+    def trace(self) -> Array:
+        return self.explicit().trace()
+
+    def times(self, vector: Array) -> Array:
+        ledger, eps, fixed = lax.stop_gradient((self.ledger, self.eps, vector))
+        (length, coordinates, inverses), scales = resolved(ledger, fixed), ledger.scales
+        inside = dot(scales.weights, coordinates - scales.shifts[:, None] * inverses) * scales.unit
+        rooted = jnp.where(ledger.live, inside, jnp.sqrt(scales.offset) * coordinates)
+        value = eps * fixed + length * dot(rooted, ledger.basis)
+        return with_derivative_of(value, self.explicit().times(vector))
+
+    def divide(self, vector: Array) -> Array:
+        ledger, eps, fixed = lax.stop_gradient((self.ledger, self.eps, vector))
+        (length, _, inverses), unit = resolved(ledger, fixed), ledger.scales.unit
+        value = dot(dot(shares(ledger, eps / unit), inverses), ledger.basis) * (length / unit)
+        return with_derivative_of(value, self.explicit().divide(vector))
+
+    def divide_latest(self, gradient: Array) -> Array:
+        return with_derivative_of(self.latest, self.explicit().divide(gradient))
+
+    def shortcut(self, problem: Subproblem) -> tuple[Array, Array] | None:
+        if not isinstance(problem.domain, L2Ball) or problem.regularizer is not None:
+            return None
+        return self._onto_ball(problem.anchor, problem.push, like(problem.domain.radius, problem.anchor))
+
+    def _onto_ball(self, anchor: Array, push: Array, radius: Array) -> tuple[Array, Array]:
+        """The ball's multiplier only adds to ``eps``, so the same shifted systems serve for every trial."""
+        ledger, unit = self.ledger, self.ledger.scales.unit
+        anchor_length, coordinates, of_anchor = resolved(ledger, anchor)
+        push_length, _, of_push = resolved(ledger, push)
+        coordinates, of_anchor = anchor_length / radius * coordinates, anchor_length / radius * of_anchor
+        of_push, eps = push_length / unit / radius * of_push, self.eps / unit
+        idle = at_least(eps + jnp.sqrt(self.eps_root) / unit, resolution(unit) ** 1.5)
+
+        def point(theta: Array) -> Array:
+            pulled = jnp.sum(shares(ledger, eps + theta)[:, None] * (theta * of_anchor + of_push), axis=0)
+            return jnp.where(ledger.live, coordinates - pulled, coordinates * (idle / (idle + theta)))
+
+        def newton(theta: Array) -> Array:
+            w, slope = jax.jvp(point, (theta,), (jnp.ones_like(theta),))
+            square = jnp.sum(w * w)
+            excess = jnp.sqrt(square) - 1
+            beyond = (excess > 4 * resolution(w)) & (eps + theta <= 1)
+            return jnp.where(beyond, theta - excess * square / jnp.sum(w * slope), theta)
+
+        theta = roots.climb(newton, jnp.zeros_like(unit))
+        w = dot(point(theta), ledger.basis)
+        length = jnp.sqrt(jnp.sum(w * w))
+        # The sum holds only up to the unit, and it cancels where the anchor lies far outside.
+        sound = (eps + theta <= 1) & (anchor_length <= 4 * radius) & (length <= 1 + resolution(w) ** 0.5)
+        return w * (radius / at_least(length, 1)), sound

@@ -1,0 +1,140 @@
+"""The step rules in a matrix metric, whose subproblem is a search: it starts from the last point, and a
+search that gives up is remembered."""
+
+import abc
+import dataclasses
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from adajax.base import trees
+from adajax.base.floats import Total, like
+from adajax.base.node import Number, PyTree
+from adajax.geometry.matrix import flat
+from adajax.geometry.matrix.forms import MatrixForm
+from adajax.geometry.matrix.subproblem import Subproblem
+from adajax.methods.metrics import Metric
+from adajax.methods.rules import Clock, DualAveraging, Memory, MirrorDescent, Rule, State
+
+
+class Coupling(Metric):
+    """A metric that never shrinks, and whose form is a matrix."""
+
+    monotone = couples = True
+
+    @abc.abstractmethod
+    def form(self, state: PyTree, clock: PyTree) -> MatrixForm: ...
+
+
+class Searched(NamedTuple):
+    """A ``Memory``, and the first round whose search gave up, or 0."""
+
+    metric: PyTree
+    direction: PyTree
+    anchor: PyTree
+    unconverged_round: Array
+
+
+class Pull(NamedTuple):
+    """The subproblem's flat anchor and direction, the direction divided by H, and the penalty's weight."""
+
+    anchor: Array
+    direction: Array
+    divided: Array
+    weight: Number
+
+
+class Searching(Rule):
+    metric: Coupling
+
+    def blank_memory(self, params: PyTree) -> Memory:
+        return Searched(*self._blank(params), jnp.int32(0))  # type: ignore[return-value]
+
+    def unconverged_round(self, memory: PyTree) -> Array:
+        return memory.unconverged_round
+
+    def step(self, grads: PyTree, state: State, params: PyTree) -> tuple[PyTree, State]:
+        clock, params = self.clock(optax.safe_increment(state.count)), trees.widen(params)
+        memory = self.observe(state.memory, grads, params, clock)
+        point, converged = self._search(memory, grads, params, clock)
+        earlier = self.unconverged_round(state.memory)
+        gave_up = jnp.where((earlier == 0) & ~converged & trees.all_finite(point), clock.count, earlier)
+        return point, State(clock.count, Searched(*self.settle(memory, grads, clock), gave_up))  # type: ignore[arg-type]
+
+    def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:
+        return self._search(memory, grads, params, clock)[0]
+
+    def _search(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> tuple[PyTree, Array]:
+        form = self.metric.form(memory.metric, clock.metric)
+        anchor, direction, divided, weight = self._pull(form, memory, grads, params, clock)
+        rate = like(clock.rate, anchor)
+        problem = Subproblem.over(
+            params, form, anchor, rate * direction, self.domain, self.regularizer, rate * like(weight, rate)
+        )
+        point, converged = problem.solve(anchor - rate * divided, start=flat.ravel(params))
+        return flat.unravel(point, params), converged
+
+    @abc.abstractmethod
+    def _blank(self, params: PyTree) -> Memory: ...
+
+    @abc.abstractmethod
+    def _pull(
+        self, form: MatrixForm, memory: Memory, grads: PyTree, params: PyTree, clock: Clock
+    ) -> Pull: ...
+
+
+class MatrixDescent(Searching, MirrorDescent):
+    def _blank(self, params: PyTree) -> Memory:
+        return MirrorDescent.blank_memory(self, params)
+
+    def _pull(self, form: MatrixForm, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Pull:
+        anchor = flat.ravel(params)
+        direction = flat.ravel(self.direction(memory, grads)).astype(anchor.dtype)
+        if self.momentum is None:
+            return Pull(anchor, direction, form.divide_latest(direction), 1.0)
+        return Pull(anchor, direction, form.divide(direction), self.momentum.gain)
+
+
+class MatrixAveraging(Searching, DualAveraging):
+    def _blank(self, params: PyTree) -> Memory:
+        return DualAveraging.blank_memory(self, params)
+
+    def _pull(self, form: MatrixForm, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Pull:
+        direction = flat.ravel(memory.direction)
+        return Pull(flat.ravel(memory.anchor), direction, form.divide(direction), clock.count)
+
+
+class NewtonStep(MatrixDescent):
+    """Mirror descent in the ``Gram`` metric, with what its bound may assume of the losses."""
+
+    exp_concavity: Number = 0.0
+
+
+class LazyNewtonStep(Searching):
+    """Dual averaging from the origin. Its sum is compensated: the step cancels nearly all of it."""
+
+    def _blank(self, params: PyTree) -> Memory:
+        return Memory(
+            self.metric.init(params), Total.zeros((flat.length(params),), trees.common_dtype(params))
+        )
+
+    def direction_clock(self, count: Array) -> None:
+        return None
+
+    def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
+        total = memory.direction.plus(flat.ravel(grads).astype(memory.direction.high.dtype))
+        return Memory(self._observed_metric(memory, grads, clock), total)
+
+    def _pull(self, form: MatrixForm, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Pull:
+        direction = memory.direction.high + memory.direction.low
+        return Pull(jnp.zeros_like(direction), direction, form.divide(direction), clock.count)
+
+
+def searching(rule: MirrorDescent | DualAveraging) -> Rule:
+    """``rule`` itself, or its counterpart here if its metric is a matrix."""
+    if not getattr(rule.metric, "couples", False):
+        return rule
+    kind = MatrixDescent if isinstance(rule, MirrorDescent) else MatrixAveraging
+    return kind(**{field.name: getattr(rule, field.name) for field in dataclasses.fields(rule)})  # type: ignore[arg-type]
