@@ -1,0 +1,44 @@
+"""First-order search, which needs only the domain's projection."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from adajax.problems.comparator.solution import Cut, Solution, Vector, default_gap
+from adajax.problems.comparator.space import Space
+
+Oracle = Callable[[Vector], tuple[float, Vector]]
+
+_MEMORY = 10
+
+
+def is_finite(value: float, gradient: Vector) -> bool:
+    return bool(np.isfinite(value) and np.isfinite(gradient).all())
+
+
+def tangent(point: Vector, value: float, gradient: Vector) -> Cut:
+    return Cut(value - float(gradient @ point), gradient)
+
+
+def spectral_descent(oracle: Oracle, space: Space, start: Vector, passes: int, *, convex: bool) -> Solution:
+    """Projected gradient steps of Barzilai and Borwein's length, with a non-monotone line search."""
+    point, (value, gradient) = start, oracle(start)
+    best, least, bound, recent = point, value, -np.inf, [value]
+    rate = max(np.linalg.norm(point) / 10, 1.0) / (np.linalg.norm(gradient) or 1.0)
+    for _ in range(passes if is_finite(value, gradient) else 0):
+        trial = space.project(point - rate * gradient)
+        step = trial - point
+        new_value, new_gradient = oracle(trial)
+        if not is_finite(new_value, new_gradient) or new_value > max(recent) + 1e-4 * (gradient @ step):
+            rate /= 4
+            continue
+        bending = step @ (new_gradient - gradient)
+        rate = (step @ step) / bending if bending > 0 else 4 * rate
+        point, value, gradient, recent = trial, new_value, new_gradient, [*recent[-_MEMORY:], new_value]
+        if value < least:
+            best, least = point, value
+        if convex:
+            bound = max(bound, space.least(tangent(point, value, gradient)))
+        if least - bound < default_gap(least) / 100 or np.linalg.norm(step) <= 1e-9 * np.linalg.norm(point):
+            break
+    return Solution(best, bound, certifiable=convex and space.is_bounded)

@@ -1,0 +1,111 @@
+"""The total of a loss whose structure is unknown, and its derivatives, a chunk of rounds at a time."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from adajax.base.node import PyTree
+from adajax.problems.comparator.solution import Vector
+from adajax.problems.comparator.space import Space, flatten, in_float64, widened
+from adajax.problems.comparator.stream import Stream
+from adajax.problems.problem import Draw, Problem
+from adajax.problems.sources import Batch
+
+_KEPT_ENTRIES = 2**23  # longer sequences are drawn again on each pass
+_CHUNK_WORK = 2**23  # rounds x parameters: what the loss may allocate, and what a short prefix wastes
+_MOST_ROUNDS = 2**12
+
+
+def _round_losses(problem: Problem, params: PyTree, chunk: Batch, count: Array) -> Array:
+    """Zero from ``count`` on. Those rounds repeat the first, since theirs may be NaN at ``params``."""
+    counted = jnp.arange(len(jax.tree.leaves(chunk)[0])) < count if jax.tree.leaves(chunk) else None
+    if counted is None:
+        return count * problem.round_loss(params, chunk)[None]
+    rounds = jnp.where(counted, jnp.arange(len(counted)), 0)
+    losses = jax.vmap(problem.round_loss, (None, 0))(params, jax.tree.map(lambda leaf: leaf[rounds], chunk))
+    return jnp.where(counted, losses, 0)
+
+
+@jax.jit
+def _losses_and_gradient(
+    problem: Problem, params: PyTree, chunk: Batch, count: Array
+) -> tuple[Array, PyTree]:
+    losses, pull_back = jax.vjp(lambda params: _round_losses(problem, params, chunk, count), params)
+    return losses, jax.tree.map(jnp.conj, pull_back(jnp.ones_like(losses))[0])
+
+
+@jax.jit
+def _hessian_times(
+    problem: Problem, params: PyTree, chunk: Batch, count: Array, directions: PyTree
+) -> PyTree:
+    _, times = jax.linearize(lambda params: _losses_and_gradient(problem, params, chunk, count)[1], params)
+    return jax.vmap(times)(directions)
+
+
+class OpaqueTotal:
+    """In float64 on the CPU for a convex loss that allows it, and otherwise as the learner computes it."""
+
+    def __init__(self, problem: Problem, draw: Draw, space: Space) -> None:
+        longest = min(_CHUNK_WORK // max(space.size * problem.source.batch_size, 1), _MOST_ROUNDS)
+        self.stream = Stream(problem.source, draw.source, problem.rounds, longest=longest)
+        self._space = space
+        self._problem = problem.replace(source=None, init=None, domain=None, evaluate=None, predict=None)
+        self._kept: dict[int, Batch] = {}
+        self.is_precise = problem.convex and self._allows_float64()
+        if self.is_precise:
+            self._problem = widened(self._problem)
+
+    def _allows_float64(self) -> bool:
+        """A loss may mix the parameters with float32 constants in operations that do not promote."""
+        arguments = widened((self._problem, self._space.like, self.stream.chunk(0)))
+        try:
+            with in_float64():
+                _losses_and_gradient.eval_shape(*arguments, np.int32(1))
+        except TypeError:
+            return False
+        return True
+
+    def _precision(self) -> contextlib.AbstractContextManager[None]:
+        return in_float64() if self.is_precise else contextlib.nullcontext()
+
+    def _tree(self, point: Vector) -> PyTree:
+        return self._space.tree(point) if self.is_precise else self._space.params(point)
+
+    def _chunk(self, first: int) -> Batch:
+        if (chunk := self._kept.get(first)) is None:
+            chunk = self.stream.chunk(first)
+            with self._precision():
+                chunk = jax.device_put(widened(chunk) if self.is_precise else chunk)
+            if first * self.stream.entries < _KEPT_ENTRIES:
+                self._kept[first] = chunk
+        return chunk
+
+    def _over_chunks(self, function: Callable[..., Any], point: Vector, rounds: int) -> Iterator[Any]:
+        params = self._tree(point)
+        for first in range(0, rounds, self.stream.length):
+            chunk, count = self._chunk(first), np.int32(min(rounds - first, self.stream.length))
+            with self._precision():
+                result = function(self._problem, params, chunk, count)
+            yield widened(result)
+
+    def value_and_gradient(self, point: Vector, rounds: int) -> tuple[float, Vector]:
+        value, gradient = 0.0, np.zeros_like(point)
+        for losses, part in self._over_chunks(_losses_and_gradient, point, rounds):
+            value += float(losses.sum())
+            gradient += flatten(part)
+        return value, gradient
+
+    def hessian_times(self, point: Vector, rounds: int, directions: np.ndarray) -> np.ndarray:
+        """The products with each row of ``directions``."""
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *map(self._tree, directions))
+        products = np.zeros_like(directions)
+        for part in self._over_chunks(functools.partial(_hessian_times, directions=stacked), point, rounds):
+            leaves = [np.reshape(leaf, (len(directions), -1), order="C") for leaf in jax.tree.leaves(part)]
+            products += np.hstack([np.ascontiguousarray(leaf).view(np.float64) for leaf in leaves])
+        return products

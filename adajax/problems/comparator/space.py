@@ -1,0 +1,96 @@
+"""The parameters as one real float64 vector on the host, and the domain's operations on it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from adajax.base.floats import x64
+from adajax.base.node import PyTree
+from adajax.geometry import Box, Domain
+from adajax.problems.comparator.solution import Cut, Vector
+
+
+@contextlib.contextmanager
+def in_float64() -> Iterator[None]:
+    with x64(), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield
+
+
+def widened(tree: PyTree) -> PyTree:
+    """On the host, with floating leaves in double precision."""
+
+    def widen(leaf: Any) -> Any:
+        if not jnp.issubdtype(jnp.result_type(leaf), jnp.inexact):
+            return np.asarray(leaf) if jnp.issubdtype(jnp.result_type(leaf), jnp.number) else leaf
+        return np.asarray(leaf, np.complex128 if np.iscomplexobj(leaf) else np.float64)
+
+    return jax.tree.map(widen, tree)
+
+
+def flatten(tree: PyTree) -> Vector:
+    """A complex entry becomes two real ones."""
+    leaves = [np.ravel(leaf).view(np.float64) for leaf in jax.tree.leaves(widened(tree))]
+    return np.concatenate([np.zeros(0), *leaves])
+
+
+_hull = jax.jit(lambda domain, like: domain.hull(like))
+_project = jax.jit(lambda domain, point: domain.project(point))
+_linear_minimiser = jax.jit(lambda domain, slope: domain.linear_minimiser(slope))
+
+
+class Space:
+    """Points shaped like ``start`` in ``domain``. No domain is a box without limits."""
+
+    def __init__(self, start: PyTree, domain: Domain | None) -> None:
+        self.like = jax.tree.map(np.asarray, start)
+        self.domain = domain
+        self.start = flatten(start)
+        self.size = self.start.size
+        self.is_box = domain is None or isinstance(domain, Box)
+
+    @functools.cached_property
+    def hull(self) -> tuple[Vector, Vector]:
+        """In the learner's precision, so that a corner is one that it can play."""
+        if self.domain is None:
+            return np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        lower, upper = _hull(self.domain, self.like)
+        return flatten(lower), flatten(upper)
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite(self.hull).all())
+
+    def tree(self, point: Vector) -> PyTree:
+        """In double precision."""
+        leaves, structure = jax.tree.flatten(self.like)
+        ends = np.cumsum([leaf.size * (1 + np.iscomplexobj(leaf)) for leaf in leaves], dtype=int)
+        parts = np.split(np.ascontiguousarray(point), ends)[:-1]
+        return structure.unflatten(
+            (part.view(np.complex128) if np.iscomplexobj(leaf) else part).reshape(leaf.shape)
+            for part, leaf in zip(parts, leaves, strict=True)
+        )
+
+    def params(self, point: Vector) -> PyTree:
+        """In the learner's precision."""
+        return jax.tree.map(lambda leaf, like: leaf.astype(like.dtype), self.tree(point), self.like)
+
+    def project(self, point: Vector) -> Vector:
+        return np.clip(point, *self.hull) if self.is_box else self._apply(_project, point)
+
+    def linear_minimiser(self, slope: Vector) -> Vector:
+        """Infinite along any coordinate on which the linear function falls for ever."""
+        if self.domain is None:
+            return np.where(slope == 0, 0, np.copysign(np.inf, -slope))
+        return self._apply(_linear_minimiser, slope)
+
+    def least(self, cut: Cut) -> float:
+        return cut.constant + float(cut.slope @ self.linear_minimiser(cut.slope))
+
+    def _apply(self, operation: Callable[[Any, PyTree], PyTree], vector: Vector) -> Vector:
+        with in_float64():
+            return flatten(operation(widened(self.domain), self.tree(vector)))
