@@ -9,6 +9,8 @@ from adajax.base.node import PyTree
 from adajax.problems import losses
 from adajax.problems.comparator.closed_forms import LinearLosses, SquaredLosses
 from adajax.problems.comparator.general import GeneralLosses
+from adajax.problems.comparator.linear_models import LinearModelLosses
+from adajax.problems.comparator.regions import has_region
 from adajax.problems.comparator.solution import Losses
 from adajax.problems.comparator.space import Space, flatten
 from adajax.problems.comparator.stream import Stream
@@ -51,6 +53,8 @@ def best_points(problem: Problem, draw: Draw, rounds: tuple[int, ...], *, prefix
 def _losses(problem: Problem, draw: Draw, rounds: tuple[int, ...], space: Space) -> Losses:
     if problem.convex and isinstance(problem.loss, losses.InnerProduct):
         return LinearLosses(Stream(problem.source, draw.source, problem.rounds), rounds, space)
-    if problem.convex and isinstance(problem.loss, losses.WeightedSquares):
+    if problem.convex and isinstance(problem.loss, losses.WeightedSquares) and has_region(space):
         return SquaredLosses(Stream(problem.source, draw.source, problem.rounds), rounds, space)
+    if problem.convex and isinstance(problem.loss, losses.LinearModel) and has_region(space):
+        return LinearModelLosses(problem, draw, rounds, space)
     return GeneralLosses(problem, draw, space)

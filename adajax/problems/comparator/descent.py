@@ -10,6 +10,7 @@ from adajax.problems.comparator.space import Space
 Oracle = Callable[[Vector], tuple[float, Vector]]
 
 _MEMORY = 10
+_STAGES = 8
 
 
 def is_finite(value: float, gradient: Vector) -> bool:
@@ -42,3 +43,25 @@ def spectral_descent(oracle: Oracle, space: Space, start: Vector, passes: int, *
         if least - bound < default_gap(least) / 100 or np.linalg.norm(step) <= 1e-9 * np.linalg.norm(point):
             break
     return Solution(best, bound, certifiable=convex and space.is_bounded)
+
+
+def averaged_descent(oracle: Oracle, space: Space, start: Vector, passes: int) -> Solution:
+    """Subgradient steps that shrink by stages, for a loss with kinks.
+
+    No one tangent is a close bound there, but the mean of a stage's tangents is.
+    """
+    best, least, bound = start, oracle(start)[0], -np.inf
+    length = max(float(np.linalg.norm(start)), 1.0)
+    for _ in range(_STAGES):
+        point, length, cuts = best, length / 3, []
+        for _ in range(-(-passes // 4)):
+            value, gradient = oracle(point)
+            if not is_finite(value, gradient) or not (norm := float(np.linalg.norm(gradient))):
+                break
+            best, least = (point, value) if value < least else (best, least)
+            cuts.append(np.r_[1.0, tangent(point, value, gradient).constant, gradient] / norm)
+            point = space.project(point - length / norm * gradient)
+        if cuts:
+            total = np.sum(cuts[len(cuts) // 3 :], axis=0)
+            bound = max(bound, space.least(Cut(total[1] / total[0], total[2:] / total[0])))
+    return Solution(best, bound)

@@ -24,9 +24,9 @@ _MOST_ROUNDS = 2**12
 
 def _round_losses(problem: Problem, params: PyTree, chunk: Batch, count: Array) -> Array:
     """Zero from ``count`` on. Those rounds repeat the first, since theirs may be NaN at ``params``."""
-    counted = jnp.arange(len(jax.tree.leaves(chunk)[0])) < count if jax.tree.leaves(chunk) else None
-    if counted is None:
+    if not (leaves := jax.tree.leaves(chunk)):
         return count * problem.round_loss(params, chunk)[None]
+    counted = jnp.arange(len(leaves[0])) < count
     rounds = jnp.where(counted, jnp.arange(len(counted)), 0)
     losses = jax.vmap(problem.round_loss, (None, 0))(params, jax.tree.map(lambda leaf: leaf[rounds], chunk))
     return jnp.where(counted, losses, 0)

@@ -9,6 +9,11 @@ from adajax.base.status import Status
 Vector = np.ndarray  # flat, in float64
 
 
+def dot(left: Vector, right: Vector) -> float:
+    """Not through BLAS, whose threads cost more than they save on a vector."""
+    return np.einsum("i,i", left, right)
+
+
 def default_gap(loss: float) -> float:
     return max(1e-4 * abs(loss), 1e-3)
 
@@ -37,7 +42,7 @@ class Solution(NamedTuple):
             return np.inf, Status.NON_FINITE
         if not self.attained:
             return np.inf, Status.NO_MINIMISER
-        gap = max(loss - self.bound, 0.0)
+        gap = max(loss - np.fmax(self.bound, -np.inf), 0.0)
         return gap, Status.UNCONVERGED if self.certifiable and gap > default_gap(loss) else Status.OK
 
 

@@ -51,6 +51,7 @@ class Space:
         self.domain = domain
         self.start = flatten(start)
         self.size = self.start.size
+        self.is_complex = any(map(np.iscomplexobj, jax.tree.leaves(self.like)))
         self.is_box = domain is None or isinstance(domain, Box)
 
     @functools.cached_property

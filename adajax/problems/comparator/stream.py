@@ -34,12 +34,10 @@ class Stream:
         *,
         method: str = "batch",
         longest: int = _MOST_ROUNDS,
-        entries: int | None = None,
     ) -> None:
         self._chunk = functools.partial(_chunk, *jax.device_put((source, drawn)), method=method)
         self.rounds = rounds
-        if entries is None:
-            entries = trees.size(jax.eval_shape(functools.partial(self._chunk, length=1), 0, 0))
+        entries = trees.size(jax.eval_shape(functools.partial(self._chunk, length=1), 0, 0))
         self.entries = max(entries, 1)
         length = max(min(_CHUNK_ENTRIES // self.entries, longest), 1)
         self.length = math.ceil(rounds / math.ceil(rounds / length))
