@@ -119,10 +119,6 @@ class Total(NamedTuple):
         return (self.high - other.high) + (self.low - other.low)
 
 
-def is_total(value: Any) -> bool:
-    return isinstance(value, Total)
-
-
 def x64(enabled: bool = True) -> Any:
     """A context that switches 64-bit types for this thread alone."""
     return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(enabled)  # moved in JAX 0.8

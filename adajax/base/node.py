@@ -50,7 +50,8 @@ class Node:
     def replace(self, **fields: Any) -> Self:
         """A copy with some fields changed, unchecked."""
         node = object.__new__(type(self))
-        vars(node).update(vars(self), **fields)
+        current = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        vars(node).update(current, **fields)
         return node
 
 

@@ -55,27 +55,32 @@ class Penalty(Node):
         most = jnp.full_like(least, float(info.max) ** 0.5)
         below, norm = roots.bisect(lambda norm: surplus(norm, *fixed) > 0, least, most)
         vanishes = below == least
-        norm = roots.implicit(lambda norm: surplus(norm, *problem), jnp.where(vanishes, 1, norm))
+        norm = roots.implicit(surplus, jnp.where(vanishes, 1, norm), *problem)
         return clip(self._at_norm(jnp.where(vanishes, 0, norm), target, weight), lower, upper)
 
     def shrink_on(self, domain: Coupled, target: PyTree, weights: PyTree) -> PyTree:
         """The step for a whole pytree on a ball or simplex: a search for the domain's multiplier."""
 
-        def point(multiplier: Array, penalty: Penalty, target: PyTree, weights: PyTree) -> PyTree:
+        def point(
+            multiplier: Array, domain: Coupled, penalty: Penalty, target: PyTree, weights: PyTree
+        ) -> PyTree:
             return jax.tree.map(lambda v, h: penalty.shrink(*domain.relax(v, h, multiplier)), target, weights)
 
-        problem = (self, target, weights)
-        fixed, fixed_domain = lax.stop_gradient((problem, domain))
-        lowest, highest = _multiplier_range(domain, *fixed)
-        ends = roots.bisect(lambda theta: fixed_domain.excess(point(theta, *fixed)) > 0, lowest, highest)
+        def excess(multiplier: Array, domain: Coupled, *rest: PyTree) -> Array:
+            return domain.excess(point(multiplier, domain, *rest))
+
+        problem = (domain, self, target, weights)
+        fixed = lax.stop_gradient(problem)
+        ends = roots.bisect(lambda theta: excess(theta, *fixed) > 0, *_multiplier_range(*fixed))
         # Beside a nearly weightless group the point jumps between neighbouring multipliers: meet the
-        # constraint between the two.
-        pair = jax.vmap(lambda theta: point(theta, *fixed))(jnp.stack(ends))
-        over, under = jax.vmap(fixed_domain.excess)(pair)
+        # constraint between the two, set a little apart so that rounding cannot put both on one side.
+        apart = 4 * float(jnp.finfo(ends[0].dtype).eps) * jnp.abs(ends[0])
+        pair = jax.vmap(lambda theta: point(theta, *fixed))(jnp.stack([ends[0] - apart, ends[1] + apart]))
+        over, under = jax.vmap(fixed[0].excess)(pair)
         share = jnp.where(over > 0, clip(under / (under - over), 0, 1), 1)
         value = jax.tree.map(lambda ends: share * ends[0] + (1 - share) * ends[1], pair)
 
-        theta = roots.implicit(lambda theta: domain.excess(point(theta, *problem)), ends[1])
+        theta = roots.implicit(excess, ends[1], *problem)
         moving = point(jnp.where(over > 0, theta, ends[0]), *problem)
         return jax.tree.map(lambda x, dx: x + (dx - lax.stop_gradient(dx)), value, moving)
 

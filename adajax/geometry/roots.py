@@ -1,5 +1,6 @@
 """One-dimensional solves for Lagrange multipliers, run to full precision and differentiable."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -41,15 +42,18 @@ def climb(step: Callable[[Array], Array], start: Array) -> Array:
     return lax.while_loop(lambda pair: pair[1], advance, (start, jnp.asarray(True)))[0]
 
 
-def implicit(residual: Callable[[Array], Array], root: Array) -> Array:
-    """``root`` with the derivative that keeps the elementwise ``residual`` at zero."""
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def implicit(residual: Callable[..., Array], root: Array, *arguments: PyTree) -> Array:
+    """``root``, with the derivative that keeps the elementwise ``residual(root, *arguments)`` at zero."""
+    return root
 
-    def divide(linear: Callable[[Array], Array], change: Array) -> Array:
-        slope = linear(jnp.ones_like(change))
-        usable = jnp.isfinite(slope) & (slope != 0)
-        return change * jnp.where(usable, 1 / slope, 0)
 
-    return lax.custom_root(residual, lax.stop_gradient(root), lambda _, known: known, divide)
+@implicit.defjvp
+def _implicit_jvp(residual: Callable[..., Array], primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
+    root, arguments = implicit(residual, *primals), primals[1:]
+    slope = jax.jvp(lambda root: residual(root, *arguments), (root,), (jnp.ones_like(root),))[1]
+    change = jax.jvp(lambda *arguments: residual(root, *arguments), arguments, tangents[1:])[1]
+    return root, change * jnp.where(jnp.isfinite(slope) & (slope != 0), -1 / slope, 0)
 
 
 def secular(numerators: PyTree, slopes: PyTree, offset: Array | float, over: Reducer) -> Array:
@@ -71,10 +75,11 @@ def secular(numerators: PyTree, slopes: PyTree, offset: Array | float, over: Red
     # From here on no single ratio exceeds 1, so no square overflows.
     start = over.largest(jax.tree.map(lambda top, slope: (jnp.abs(top) - c) / slope, b, a))
     theta = climb(newton, jnp.maximum(start, 0))
-    moving = implicit(
-        lambda t: over.total(jax.tree.map(jnp.square, ratios(t, numerators, slopes, offset))) - 1, theta
-    )
-    return jnp.where(theta == 0, 0, moving)
+
+    def residual(theta: Array, *arguments: PyTree) -> Array:
+        return over.total(jax.tree.map(jnp.square, ratios(theta, *arguments))) - 1
+
+    return jnp.where(theta == 0, 0, implicit(residual, theta, numerators, slopes, offset))
 
 
 def bisect(too_low: Callable[[Array], Array], lower: Array, upper: Array) -> tuple[Array, Array]:

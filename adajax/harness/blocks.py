@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from adajax.base import trees
-from adajax.harness.engine import lockstep, scoring
+from adajax.harness.engine import lockstep, loops, scoring
 from adajax.harness.engine.plan import Plan
 from adajax.harness.engine.whole import WholeSteps
 from adajax.harness.learners import Learners
-from adajax.problems.problem import Draw, Problem
+from adajax.problems.problem import Problem
 
 _CACHED_PARAMETERS = 2**14  # with their state, about what a core's second-level cache holds
 _ONE_KERNEL_PARAMETERS = 2**17  # past this XLA's own threads are worth more than saving its dispatch
@@ -28,6 +28,8 @@ class Layout(NamedTuple):
     learners: int
     #: Roughly the arithmetic in a block's round.
     work: int
+    #: XLA passes that would slow this plan down.
+    without_passes: tuple[str, ...] = ()
 
 
 def cores() -> int:
@@ -40,38 +42,36 @@ def on_cpu() -> bool:
 
 
 def lay_out(
-    learners: Learners, problem: Problem, draws: Draw, *, bounded: bool, watched: bool, traced: bool
+    learners: Learners, problem: Problem, seeds: int, *, bounded: bool, watched: bool, traced: bool
 ) -> Layout:
-    seeds = len(draws.noise)
-    size = max(trees.size(draws.start) // seeds, 1)
+    size = max(trees.size(problem.shapes.params), 1)
     tuned = not traced and on_cpu()
-    in_lockstep = tuned and not watched and _suits_lockstep(learners, problem, draws)
+    in_lockstep = tuned and not watched and _suits_lockstep(learners, problem)
     if in_lockstep:
         seeds, width = 1, _lockstep_width(learners.count, size)
     elif tuned:
         seeds, width = _cached_block(seeds, learners.count, size)
     else:
         width = learners.count
-    example = _example_size(problem, draws)
+    example = max(trees.size(problem.shapes.batch), 1)
     work = seeds * width * max(size * problem.source.batch_size, example)
     chunk = _chunk(
         min(_CHUNK_ENTRIES // (seeds * max(example, 8 * width)), 2**30 // work), problem.rounds, traced
     )
     if in_lockstep:
-        return Layout(lockstep.Lockstep(chunk, bounded, watched, traced), seeds, width, work)
-    return Layout(
-        WholeSteps(chunk, bounded, watched, traced, tuned and work <= _ONE_KERNEL_PARAMETERS),
-        seeds,
-        width,
-        work,
-    )
+        return Layout(
+            lockstep.Lockstep(chunk, bounded, watched, traced), seeds, width, work, (loops.THREADING_PASS,)
+        )
+    one_kernel = tuned and work <= _ONE_KERNEL_PARAMETERS
+    plan = WholeSteps(chunk, bounded, watched, traced, one_kernel)
+    return Layout(plan, seeds, width, work, (loops.THREADING_PASS, loops.PAIRWISE_PASS) if one_kernel else ())
 
 
-def _suits_lockstep(learners: Learners, problem: Problem, draws: Draw) -> bool:
+def _suits_lockstep(learners: Learners, problem: Problem) -> bool:
     return (
         learners.count > _FEWEST_IN_LOCKSTEP // 2
         and scoring.is_deferred(problem)
-        and draws.start.dtype.itemsize >= 4
+        and problem.shapes.params.dtype.itemsize >= 4
         and lockstep.is_separable(learners)
     )
 
@@ -97,15 +97,6 @@ def _chunk(affordable: int, rounds: int, traced: bool) -> int:
     # Every checkpoint cuts a chunk short, and a whole chunk's examples are drawn all the same.
     worthwhile = max(rounds // 32, 16)
     return min(2 ** int(math.log2(max(min(affordable, worthwhile, 256 if traced else 2048), 8))), rounds)
-
-
-def _example_size(problem: Problem, draws: Draw) -> int:
-    return max(trees.size(_first_batches.eval_shape(problem, draws)) // len(draws.noise), 1)
-
-
-@jax.jit  # for its cache of shapes
-def _first_batches(problem: Problem, draws: Draw) -> object:
-    return jax.vmap(problem.batch, (0, None))(draws, np.int32(0))
 
 
 def cut(total: int, size: int) -> list[np.ndarray]:

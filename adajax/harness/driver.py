@@ -38,7 +38,7 @@ def play(
     cuts = blocks.cut(shape[0], layout.seeds), blocks.cut(shape[1], layout.learners)
     tasks = list(itertools.product(*cuts))
     watch = host.Watch(len(tasks) * chunks, "chunk", progress)
-    advance = _advance_on_host(blocks.on_cpu())
+    advance = _advance_on_host(blocks.on_cpu(), layout.without_passes)
     is_whole = shape == (layout.seeds, layout.learners)
 
     def play_block(task: tuple[np.ndarray, np.ndarray]) -> tuple[Carry, core.Record]:
@@ -61,8 +61,8 @@ _advance_traced = jax.jit(core.advance, static_argnames="chunks")
 
 
 @functools.cache
-def _advance_on_host(cpu: bool) -> Any:
-    return jax.jit(core.advance, compiler_options=loops.cpu_options() if cpu else None)
+def _advance_on_host(cpu: bool, without_passes: tuple[str, ...]) -> Any:
+    return jax.jit(core.advance, compiler_options=loops.cpu_options(without_passes) if cpu else None)
 
 
 def on_host(leaf: Any) -> Any:

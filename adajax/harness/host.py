@@ -60,11 +60,19 @@ class Watch:
 
 def in_threads(work: Callable[[Task], Done], tasks: Sequence[Task], workers: int, watch: Watch) -> list[Done]:
     """``work`` on every task. One compiled loop uses one core, so threads are what fill the others."""
+    futures = []
     try:
         if min(workers, len(tasks)) == 1:
             return [work(task) for task in tasks]
-        return list(_pool(workers).map(with_callers_settings(work), tasks))
+        futures = [_pool(workers).submit(with_callers_settings(work), task) for task in tasks]
+        # Waiting without a timeout is deaf to Ctrl-C on Windows.
+        while (state := concurrent.futures.wait(futures, 0.2, "FIRST_EXCEPTION")).not_done:
+            for future in state.done:
+                future.result()
+        return [future.result() for future in futures]
     finally:
+        for future in futures:
+            future.cancel()
         watch.close()
 
 

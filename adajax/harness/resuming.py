@@ -18,9 +18,7 @@ from adajax.problems.problem import Problem
 
 def check(earlier: Any, shape: tuple[int, ...]) -> Result:
     if not isinstance(earlier, Result) or earlier.saved is None:
-        raise TypeError(
-            "resume must be a Result of run, or of a sweep whose optimizers have one kind of state"
-        )
+        raise TypeError("resume must be a Result of run, or of a sweep over one kind of optimizer")
     if earlier.failed_round.shape != shape:
         raise ValueError(
             f"resume has leading axes {earlier.failed_round.shape} but this call has {shape}; "

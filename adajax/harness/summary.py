@@ -57,7 +57,11 @@ def _summarise(
 
 def _one_learner(rule: Rule | None, domain: Domain | None, ending: Ending, found: Hindsight | None) -> Result:
     carry, records, lane = ending.carry, ending.records, ending.carry.lane
-    status, failed_round = _status(rule, carry, found)
+    # A bad parameter shows in the next round's score, and the last round has no next.
+    last = jnp.where(trees.all_finite(lane.params), core.NEVER, ending.played)
+    status, failed_round = _status(
+        rule, carry._replace(failed_round=jnp.minimum(carry.failed_round, last)), found
+    )
     bound = records.bound
     if bound is not None:
         bound = jnp.where(ending.applies & jnp.isfinite(records.loss.high), bound, jnp.inf)

@@ -91,7 +91,9 @@ def _merge(parts: list[Result], order: np.ndarray, shape: tuple[int, ...]) -> Re
             for part in parts
             for i in range(len(part.loss))
         ]
-        unstacked, parts = [each[i] for i in order], [part.replace(state=None, saved=None) for part in parts]
+        states_differ = len({_layout(part.state) for part in parts}) > 1
+        unstacked = [each[i] for i in order]
+        parts = [part.replace(state=None if states_differ else part.state, saved=None) for part in parts]
     common = {
         "bound_is_per_run": any(part.bound_is_per_run for part in parts),
         "engine": min(part.engine for part in parts),

@@ -46,7 +46,7 @@ class Trial:
         self.checkpoints = tuple(t for t in resolve(checkpoints, problem.rounds) if t > self.played)
         self.rounds = earlier_rounds + self.checkpoints
         self.comparator = comparator if hindsight.is_solved(comparator) or comparator is None else "point"
-        self.start = _start.eval_shape(problem)
+        self.start = problem.shapes.params
         count = seeds if isinstance(seeds, int) else len(seeds)
         limits.check_fits(trees.size(self.start), learners, count, len(self.rounds), comparator is not None)
         self.seeds = seeds = np.arange(seeds, dtype=np.uint32) if isinstance(seeds, int) else seeds
@@ -89,7 +89,7 @@ class Trial:
         bounded &= earlier is None or earlier.bound is not None
         watched = self.problem.domain is not None and not (checks.is_concrete(confined) and np.all(confined))
         layout = blocks.lay_out(
-            learners, self.problem, self.draws, bounded=bounded, watched=watched, traced=self.traced
+            learners, self.problem, len(self.seeds), bounded=bounded, watched=watched, traced=self.traced
         )
 
         points = self.hindsight.points if self.hindsight and bounded else None
@@ -127,11 +127,6 @@ def check_problem(problem: Any) -> Problem:
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem such as adajax.problems.linear(...), got {problem!r}")
     return problem
-
-
-@jax.jit  # for its cache of shapes
-def _start(problem: Problem) -> PyTree:
-    return problem.draw(0).start
 
 
 def _eagerly_if_concrete(arguments: PyTree) -> Any:

@@ -35,7 +35,7 @@ class Metric(Node, abc.ABC):
 
     #: H never shrinks, so the bound can use the iterates' largest distance to the comparator.
     monotone = False
-    #: Every array of the state is shaped like the parameters, and coordinates never meet.
+    #: Every array of the state is shaped like the parameters, coordinates never meet, and ``settle`` is idle.
     coordinatewise = False
     #: H grows with the gradients, so limiting enormous ones barely changes the step.
     normalises = False
@@ -72,8 +72,28 @@ def _root(mean_square: Array, floor: Number = 1.0) -> Array:
 
     A gradient whose square underflowed is below this root, so its step is still no larger than usual.
     """
-    least = like(floor, mean_square) * (4 * float(jnp.finfo(mean_square.dtype).tiny))
-    return jnp.sqrt(at_least(mean_square, least))
+    return _root_above(
+        mean_square, like(floor, mean_square) * (2 * float(jnp.finfo(mean_square.dtype).tiny) ** 0.5)
+    )
+
+
+@jax.custom_jvp
+def _root_above(square: Array, least: Array) -> Array:
+    # Were the root to come last, XLA would divide by it through a slower, inexact reciprocal root.
+    return at_least(jnp.sqrt(square), least)
+
+
+_root_above.defjvps(lambda change, root, _, least: jnp.where(root > least, change / (2 * root), 0), None)
+
+
+def _offset(name: str, value: Number) -> Number | None:
+    """None for a plain zero, so that the innermost loop need not add it."""
+    value = checks.non_negative(name, value)
+    return None if isinstance(value, float) and value == 0 else value
+
+
+def _plus(offset: Number | None, value: Array) -> Array:
+    return value if offset is None else value + like(offset, value)
 
 
 class Constant(Metric):
@@ -100,9 +120,7 @@ class Summed(Metric):
     monotone = normalises = True
 
     def __post_init__(self) -> None:
-        self._assign(
-            eps=checks.non_negative("eps", self.eps), eps_root=checks.non_negative("eps_root", self.eps_root)
-        )
+        self._assign(eps=_offset("eps", self.eps), eps_root=_offset("eps_root", self.eps_root))
 
     def clock(self, count: Array) -> Array:
         return dither(count)
@@ -120,7 +138,7 @@ class Summed(Metric):
         )
 
     def _weight(self, total: Array) -> Array:
-        return like(self.eps, total) + _root(total + like(self.eps_root, total))
+        return _plus(self.eps, _root(_plus(self.eps_root, total)))
 
 
 class Diagonal(Summed):
@@ -165,15 +183,15 @@ class Decayed(Metric):
     ) -> None:
         self._assign(
             forgetting=Forgetting.with_decay("b2", b2, bias_correction),
-            eps=checks.non_negative("eps", eps),
-            eps_root=checks.non_negative("eps_root", eps_root),
+            eps=_offset("eps", eps),
+            eps_root=_offset("eps_root", eps_root),
         )
 
     def init(self, params: PyTree) -> PyTree:
         return trees.zeros(params, real=True)
 
     def clock(self, count: Array) -> tuple[Array, Array]:
-        return self.forgetting.share(count), jax.lax.stop_gradient(1 / self.forgetting.least_share)
+        return self.forgetting.share(count), jax.lax.stop_gradient(self.forgetting.least_share) ** -0.5
 
     def update(self, state: PyTree, grads: PyTree, clock: tuple[Array, Array]) -> PyTree:
         return blend(state, jax.tree.map(squared, grads), clock[0])
@@ -181,7 +199,7 @@ class Decayed(Metric):
     def form(self, state: PyTree, clock: tuple[Array, Array]) -> forms.Form:
         def weight(average: Array) -> Array:
             # A square underflows sooner once it is multiplied by its share.
-            return like(self.eps, average) + _root(average + like(self.eps_root, average), floor=clock[1])
+            return _plus(self.eps, _root(_plus(self.eps_root, average), floor=clock[1]))
 
         return forms.Diagonal(jax.tree.map(weight, state))
 
@@ -239,7 +257,7 @@ class Delta(Metric):
     rate: Number
     eps: Number
 
-    coordinatewise = normalises = True
+    normalises = True
     has_bound = False
 
     def __init__(self, rho: Number = 0.9, eps: Number = 1e-6) -> None:

@@ -23,11 +23,15 @@ class Forgetting(Node):
 
     @classmethod
     def with_decay(cls, name: str, decay: Number, debias: bool) -> "Forgetting":
-        return cls(1 - checks.decay(name, decay), bool(debias))
+        rate = 1 - checks.decay(name, decay)
+        if getattr(decay, "dtype", None) == jnp.float32:
+            # 0.999 in float32 leaves a rate that is off by 1e-5; its seven decimals give back what was meant.
+            rate += jax.lax.stop_gradient(jnp.round(rate * 1e7) / 1e7 - rate)
+        return cls(rate, bool(debias))
 
     @property
     def least_share(self) -> Array:
-        # A traced decay within an ulp of 1 has rounded to 1.
+        # A traced decay within 5e-8 of 1 has rounded to 1.
         return at_least(jnp.asarray(self.rate, float), 1e-12)
 
     def filled(self, count: Array) -> Array:

@@ -96,9 +96,8 @@ class Rule(Node, abc.ABC):
         return _update(self, updates, state, params)
 
     def step(self, grads: PyTree, state: State, params: PyTree) -> tuple[PyTree, State]:
-        """The next point, in working precision, and the next state."""
-        clock, grads = self.clock(optax.safe_increment(state.count)), self.limited(grads)
-        params = trees.widen(params)
+        """The next point, in working precision, and the next state, for gradients that are ``limited``."""
+        clock, params = self.clock(optax.safe_increment(state.count)), trees.widen(params)
         memory = self.observe(state.memory, grads, params, clock)
         return self.point(memory, grads, params, clock), State(clock.count, self.settle(memory, grads, clock))
 
@@ -135,7 +134,7 @@ class Rule(Node, abc.ABC):
                 "this optimizer has a domain, a regularizer or an anchor, so it needs params: "
                 "call update(grads, state, params)"
             )
-        point, state = self.step(grads, state, params)
+        point, state = self.step(self.limited(grads), state, params)
 
         def difference(new: Array, old: Array, g: Array) -> Array:
             # In a dtype narrower than the parameter's, the step would miss zeros and boundaries.
@@ -207,7 +206,7 @@ class MirrorDescent(Rule):
         if self.is_constrained:
             return super()._change(grads, state, params)
         # From the origin the next point is the step itself, with none of it lost to a large parameter.
-        step, state = self.step(grads, state, trees.zeros(grads))
+        step, state = self.step(self.limited(grads), state, trees.zeros(grads))
         return jax.tree.map(lambda u, g: u.astype(_update_dtype(g)), step, grads), state
 
 

@@ -7,12 +7,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from adajax.base import trees
+from adajax.base.floats import at_least
 from adajax.base.node import Node, PyTree, static
 
 
 @jax.custom_jvp
 def _softplus(value: Array) -> Array:
-    return jnp.maximum(value, 0) + jnp.log1p(jnp.exp(-jnp.abs(value)))
+    # log1p, to an ulp and at a third of XLA's price: add back what rounding 1 + small lost.
+    small = jnp.exp(-jnp.abs(value))
+    rounded = at_least(1 + small, 1)
+    return at_least(value, 0) + (jnp.log(rounded) + (small - (rounded - 1)))
 
 
 # One exponential, where the derivative of jax.nn.softplus takes two and a logarithm.
@@ -52,6 +56,12 @@ class LinearModel(Node):
     """A loss that sees the parameters only through ``features @ params``."""
 
     name: str = static()
+    #: Whether the features are known to lie below the size at which methods limit a gradient.
+    has_tame_features: bool = static(default=False)
+
+    @property
+    def has_tame_gradients(self) -> bool:
+        return self.has_tame_features and self.name != "squared"  # the other slopes are at most 1
 
     def of_score(self, score: Array, label: Array) -> Array:
         return SCORE_LOSSES[self.name](score, label)

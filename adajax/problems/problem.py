@@ -1,5 +1,6 @@
 """A sequence of losses, with where it starts and where it may go."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,6 +22,11 @@ class Draw(NamedTuple):
     source: PyTree
     start: PyTree
     noise: Array
+
+
+class Shapes(NamedTuple):
+    params: PyTree
+    batch: Batch
 
 
 class Problem(Node):
@@ -114,6 +120,10 @@ class Problem(Node):
         """Whether every seed sees the same losses."""
         return isinstance(self.source, Rows) and not self.source.shuffle
 
+    @functools.cached_property
+    def shapes(self) -> Shapes:
+        return _first_round.eval_shape(self)
+
     def draw(self, seed: Number) -> Draw:
         source_key, start_key, noise_key = jax.random.split(jax.random.key(seed), 3)
         start = self.init(start_key) if isinstance(self.init, _Initialiser) else self.init
@@ -136,6 +146,12 @@ class Problem(Node):
 
     def __repr__(self) -> str:
         return f"Problem(rounds={self.rounds}, domain={self.domain}, convex={self.convex})"
+
+
+@jax.jit  # for its cache of traces
+def _first_round(problem: Problem) -> Shapes:
+    draw = problem.draw(0)
+    return Shapes(draw.start, problem.batch(draw, jnp.int32(0)))
 
 
 class _Initialiser(Node):

@@ -88,6 +88,12 @@ class Rows(Node):
     def rounds_per_epoch(self) -> int:
         return -(-self.count // self.batch_size)
 
+    @property
+    def is_sliced(self) -> bool:
+        """Whether a round's example is a plain slice of the data, the same for every seed."""
+        is_dense = not any(map(_is_sparse, jax.tree.leaves(self.data, is_leaf=_is_sparse)))
+        return is_dense and self.batch_size == 1 and not self.shuffle
+
     def rounds_within(self, rounds: int | None) -> int:
         available = self.epochs * self.rounds_per_epoch
         if rounds is not None and checks.count("rounds", rounds) > available:
@@ -105,7 +111,8 @@ class Rows(Node):
 
     def locate(self, order: Array | None, t: Array) -> tuple[Array, Array | None]:
         """The row numbers of round ``t`` and their weights, as in a ``Batch``."""
-        epoch, position = jax.lax.div(t, self.rounds_per_epoch), jax.lax.rem(t, self.rounds_per_epoch)
+        t, length = jnp.asarray(t, jnp.int32), np.int32(self.rounds_per_epoch)
+        epoch, position = jax.lax.div(t, length), jax.lax.rem(t, length)
         weights = None
         if self.batch_size > 1:
             position = position * self.batch_size + jnp.arange(self.batch_size, dtype=t.dtype)
@@ -118,7 +125,11 @@ class Rows(Node):
         rows, weights = self.locate(order, t)
 
         def take(column: Any) -> Array:
-            return column.dense(rows) if _is_sparse(column) else jnp.take(column, rows, axis=0, mode="clip")
+            if _is_sparse(column):
+                return column.dense(rows)
+            if rows.ndim:
+                return jnp.take(column, rows, axis=0, mode="clip")
+            return jax.lax.dynamic_index_in_dim(column, rows, keepdims=False, allow_negative_indices=False)
 
         return Batch(jax.tree.map(take, self.data, is_leaf=_is_sparse), weights)
 
@@ -129,6 +140,8 @@ class Samples(Node):
     sample: Any
     latent: Any
     batch_size: int = static()
+
+    is_sliced = False
 
     def draw(self, key: Array) -> tuple[Array, tuple[PyTree, ...]]:
         rounds_key, latent_key = jax.random.split(key)

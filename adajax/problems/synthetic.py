@@ -16,10 +16,13 @@ from adajax.problems import losses
 from adajax.problems.problem import Problem
 from adajax.problems.tabular import starting_point
 
+MAX_DIM = 100_000_000
+
 
 def _power_law(dim: int, alpha: float) -> np.ndarray:
-    ranks = np.arange(1.0, checks.count("dim", dim) + 1)
-    return ranks ** -checks.non_negative("alpha", alpha)
+    if (dim := checks.count("dim", dim)) > MAX_DIM:
+        raise ValueError(f"dim must be at most {MAX_DIM:,}, got {dim:,}")
+    return np.arange(1.0, dim + 1) ** -checks.non_negative("alpha", alpha)
 
 
 def _as_cutoffs(probabilities: np.ndarray) -> np.ndarray:
@@ -57,7 +60,7 @@ def sparse_hinge(
     """
     cutoffs = _as_cutoffs(_power_law(dim, alpha))
     return Problem(
-        losses.LinearModel("hinge"),
+        losses.LinearModel("hinge", has_tame_features=True),
         starting_point(init, cutoffs.shape, working_dtype(float), domain),
         sample=Partial(_labelled_row, cutoffs),
         latent=Partial(_hidden_vector, cutoffs),

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from adajax.base import checks
-from adajax.base.floats import working_dtype
+from adajax.base.floats import gradient_limit, working_dtype
 from adajax.base.node import PyTree
 from adajax.geometry import Domain
 from adajax.problems import losses
@@ -81,7 +81,7 @@ def supervised(
         raise ValueError(f"X has {rows} rows but y has shape {np.shape(y)}; they must have the same length")
     labels, outputs = _as_labels(y, loss, features.dtype)
     return Problem(
-        losses.LinearModel(loss),
+        losses.LinearModel(loss, _is_tame(features)),
         starting_point(init, (width, *outputs), features.dtype, domain),
         data=(features, labels),
         domain=domain,
@@ -90,6 +90,13 @@ def supervised(
         likelihood=_LIKELIHOODS.get(loss),
         **options,
     )
+
+
+def _is_tame(features: Array | SparseRows) -> bool:
+    if not checks.is_concrete(features):
+        return False
+    values = np.asarray(features.values if isinstance(features, SparseRows) else features)
+    return max(values.max(initial=0), -values.min(initial=0)) < gradient_limit(values.dtype)
 
 
 def _float_dtype(values: Any) -> Any:

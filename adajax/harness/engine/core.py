@@ -9,10 +9,10 @@ import optax
 from jax import Array, lax
 
 from adajax.base import trees
-from adajax.base.floats import Total, is_total
+from adajax.base.floats import Total, accumulate, dither, like
 from adajax.base.node import PyTree
 from adajax.harness.engine import loops
-from adajax.harness.engine.plan import SOUND, Carry, Lane, Outcome, Plan, Sums
+from adajax.harness.engine.plan import Carry, Lane, Outcome, Plan, Sums
 from adajax.harness.learners import Learners
 from adajax.methods.bounds import History
 from adajax.methods.rules import Rule
@@ -72,7 +72,7 @@ def _fresh(
     marks, terms = (
         (theorem.marks(wide), dict.fromkeys(theorem.term_names(wide), zero)) if theorem else ((), {})
     )
-    sums = jax.tree.map(lambda leaf: Total(leaf, leaf), Sums(trees.zeros(start), terms))
+    sums = Sums(trees.zeros(start), terms)
     return Carry(Lane(start, state, marks, violation), sums, Total(zero, zero), jnp.int32(NEVER))
 
 
@@ -110,27 +110,31 @@ def _to_loop(plan: Plan, carry: Carry) -> Carry:
 
 
 def _play(plan: Plan, problem: Problem, block: Block, carry: Carry, first: Array, count: Array) -> Carry:
-    # Sums restart with each chunk and then join compensated totals, so that none stalls.
-    blank = jax.tree.map(lambda total: jnp.zeros_like(total.high), carry.sums, is_leaf=is_total)
+    # Sums restart with each chunk so that no long sum loses its small terms.
+    blank = trees.zeros(carry.sums)
     lanes, sums, outcome = plan.play(block.learners, problem, block.draws, carry.lane, blank, first, count)
-    totals = jax.tree.map(Total.plus, carry.sums, sums, is_leaf=is_total)
-    index = jnp.arange(plan.chunk, dtype=jnp.int32)[:, None, None]
-    outcome = Outcome(
-        jnp.where(index < count, outcome.loss, 0), jnp.where(index < count, outcome.blame, SOUND)
-    )
+    totals = jax.tree.map(lambda total, part: accumulate(total, part, dither(first)), carry.sums, sums)
+    rounds = first + 1 + jnp.arange(plan.chunk, dtype=jnp.int32)[:, None, None]
+    outcome = outcome._replace(loss=jnp.where(rounds <= first + count, outcome.loss, 0))
     loss = carry.loss.plus(*Total.of(outcome.loss.astype(carry.loss.high.dtype)))
 
-    sound = plan.each(block.learners, lambda _, params: trees.all_finite(params))(lanes.params)
-    at_fault = jnp.minimum(jnp.min(index + 1 + outcome.blame, axis=0), jnp.where(sound, SOUND, count))
-    failed_round = jnp.where(at_fault < SOUND, jnp.maximum(first + at_fault, 1), NEVER)
-    return Carry(lanes, totals, loss, jnp.minimum(carry.failed_round, failed_round).astype(jnp.int32))
+    failed_round = lax.cond(
+        jnp.all(jnp.isfinite(loss.high) | (carry.failed_round < NEVER)),
+        lambda: carry.failed_round,
+        lambda: jnp.minimum(carry.failed_round, _first_fault(outcome, rounds, first + count, loss)),
+    )
+    return Carry(lanes, totals, loss, failed_round)
+
+
+def _first_fault(outcome: Outcome, rounds: Array, last: Array, total: Total) -> Array:
+    if outcome.scores is not None:
+        rounds = jnp.maximum(rounds - jnp.isnan(outcome.scores).astype(jnp.int32), 1)
+    overflowed = jnp.where(jnp.isfinite(total.high), NEVER, last)
+    return jnp.minimum(jnp.min(jnp.where(jnp.isfinite(outcome.loss), NEVER, rounds), axis=0), overflowed)
 
 
 def average(carry: Carry, played: Array) -> PyTree:
-    def mean(total: Total) -> Array:
-        return (total.high + total.low) / played.astype(total.high.dtype)
-
-    return jax.tree.map(mean, carry.sums.params, is_leaf=is_total)
+    return jax.tree.map(lambda total: total / like(played, total), carry.sums.params)
 
 
 def _record(plan: Plan, problem: Problem, block: Block, carry: Carry, played: Array, slot: Array) -> Record:
@@ -142,8 +146,9 @@ def _record(plan: Plan, problem: Problem, block: Block, carry: Carry, played: Ar
             start, params, comparator = trees.widen(
                 (start, lane.params, jax.tree.map(lambda u: u[slot], comparators))
             )
-            sums = {name: total.high + total.low for name, total in carry.sums.terms.items()}
-            history = History(start, params, average(carry, played), lane.state, played, lane.marks, sums)
+            history = History(
+                start, params, average(carry, played), lane.state, played, lane.marks, carry.sums.terms
+            )
             bound = theorem.bound(history, comparator).astype(carry.loss.high.dtype)
         metrics = None if problem.evaluate is None else problem.evaluate(lane.params)
         return Record(carry.loss, bound, trees.cast_like(metrics, metrics))

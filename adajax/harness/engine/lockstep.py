@@ -18,7 +18,7 @@ from adajax.harness.engine import loops, scoring
 from adajax.harness.engine.plan import Lane, Outcome, Plan, Sums
 from adajax.harness.learners import Learners
 from adajax.methods.bounds import Move, Theorem
-from adajax.methods.rules import Clock, Rule
+from adajax.methods.rules import Clock, Memory, Rule
 from adajax.problems.problem import Draw, Problem
 
 
@@ -64,16 +64,20 @@ class Lockstep(Plan):
             timing = theorem and theorem.timing(clock.count)
 
             def play_coordinate(j: Array, carry: PyTree) -> PyTree:
-                window = _Window(j * learners.count, learners.count)
-                lane, sums = _step(
-                    rule, theorem, window, *carry[:2], slopes * loops.row(now, j), clock, timing
+                lane, sums, scores, old_memory = carry
+                window, grads = (
+                    _Window(j, learners.count),
+                    scoring.limited(rule, problem, slopes * loops.row(now, j)),
                 )
-                return lane, sums, carry[2] + window.read(lane.params) * loops.row(following, j)
+                lane, sums = _step(rule, theorem, window, lane, sums, grads, old_memory, clock, timing)
+                scores += window.read(lane.params) * loops.row(following, j)
+                return lane, sums, scores, _Window(j + 1, learners.count).read(lane.state)
 
-            carry = loops.repeat(
-                play_coordinate, (lane, sums, jnp.zeros_like(scores)), jnp.int32(len(now)), None
-            )
-            return *carry, loops.with_row(log, scores, index)
+            # A theorem that looked at a coordinate's old state once it is overwritten would have XLA copy
+            # all the state, so each step hands the next a copy of its own. Unused, it is compiled away.
+            carry = lane, sums, jnp.zeros_like(scores), _Window(jnp.int32(0), learners.count).read(lane.state)
+            carry = loops.repeat(play_coordinate, carry, jnp.int32(len(now)), None)
+            return *carry[:3], loops.with_row(log, scores, index)
 
         def loop(lane: Lane, sums: Sums, scores: Array) -> PyTree:
             log = jnp.zeros((self.chunk, learners.count), scores.dtype)
@@ -88,8 +92,8 @@ class Lockstep(Plan):
 class _Window:
     """One coordinate's entries in flat arrays."""
 
-    def __init__(self, offset: Array, size: int) -> None:
-        self.offset, self.size = offset, size
+    def __init__(self, coordinate: Array, learners: int) -> None:
+        self.offset, self.size = coordinate * learners, learners
 
     def read(self, tree: PyTree) -> PyTree:
         def entries(flat: Array) -> Array:
@@ -111,13 +115,14 @@ def _step(
     lane: Lane,
     sums: Sums,
     grads: Array,
+    old_memory: Memory,
     clock: Clock,
     timing: Any,
 ) -> tuple[Lane, Sums]:
     # Each phase reads back what the last one wrote; otherwise XLA would compute it again.
-    grads, before, old_memory = rule.limited(grads), window.read(lane.params), window.read(lane.state)
+    before = window.read(lane.params)
     params_sum = window.write(sums.params, window.read(sums.params) + before)
-    state = window.write(lane.state, rule.observe(old_memory, grads, before, clock))
+    state = window.write(lane.state, rule.observe(window.read(lane.state), grads, before, clock))
     memory = window.read(state)
     after = rule.point(memory, grads, before, clock)
     marks, terms = lane.marks, sums.terms
@@ -125,7 +130,6 @@ def _step(
         move = Move(before, after, grads, old_memory, memory, clock, timing)
         marks = window.write(marks, theorem.mark(window.read(marks), move))
         terms = trees.add(terms, trees.cast_like(_each_learner(type(theorem).terms, theorem, move), terms))
-    state = window.write(state, rule.settle(memory, grads, clock))
     return Lane(window.write(lane.params, after), state, marks, lane.violation), Sums(params_sum, terms)
 
 

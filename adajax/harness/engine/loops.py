@@ -1,4 +1,4 @@
-"""Loops, and the hints that make XLA's CPU backend run them fast. No hint changes a result."""
+"""Loops, and the hints that make XLA's CPU backend run them fast. No hint changes more than rounding."""
 
 import functools
 from collections.abc import Callable
@@ -34,11 +34,12 @@ def with_row(array: Array, value: Array, index: Array) -> Array:
 # What XLA can emit inside one kernel. A sort, scatter or library call there fails to compile.
 _INLINE_PRIMITIVES = frozenset(
     """abs add add_any and bitcast_convert_type broadcast_in_dim clamp closed_call concatenate cond conj
-    convert_element_type copy cos custom_jvp_call div dot_general dynamic_slice dynamic_update_slice eq exp
-    expm1 ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne neg not or pad pjit pow
-    real reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape rsqrt scan select_n
-    shift_right_arithmetic sign sin slice sqrt square squeeze stop_gradient sub tanh transpose while
-    xor""".split()  # noqa: SIM905
+    convert_element_type copy cos custom_jvp_call div dot_general dynamic_slice dynamic_update_slice
+    eq exp expm1 gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne
+    neg not or pad pjit pow real reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape
+    rsqrt scan select_n shift_right_arithmetic sign sin slice sqrt square squeeze stop_gradient sub
+    tanh transpose while xor
+    """.split()
 )
 
 
@@ -64,21 +65,28 @@ def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     return set_xla_metadata(jitted(*arguments), xla_cpu_small_call="true", inlineable="false")
 
 
-@functools.cache
-def cpu_options() -> dict[str, Any]:
+#: Splits an operation among XLA's threads, which a single kernel cannot do.
+THREADING_PASS = "cpu-parallel-task-assigner"
+#: Sums pairwise, which is vectorised along every axis but the last.
+PAIRWISE_PASS = "tree_reduction_rewriter"
+
+
+def cpu_options(without_passes: tuple[str, ...]) -> dict[str, Any]:
     """Compiler options for ``as_one_kernel``, less any that this XLA does not know."""
-    wanted = {
+    wanted: dict[str, Any] = {
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_copy_insertion_use_region_analysis": True,  # else updating a slice can copy the whole array
         "xla_cpu_experimental_ynn_fusion_type": "",  # these fusions cannot be emitted inside a kernel
     }
-    trivial = jax.jit(lambda: None).lower()
+    if without_passes:
+        wanted["xla_disable_hlo_passes"] = ",".join(without_passes)
+    return {name: value for name, value in wanted.items() if _is_known(name, value)}
 
-    def is_known(name: str) -> bool:
-        try:
-            trivial.compile({name: wanted[name]})
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
 
-    return {name: value for name, value in wanted.items() if is_known(name)}
+@functools.cache
+def _is_known(option: str, value: Any) -> bool:
+    try:
+        jax.jit(lambda: None).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

@@ -26,14 +26,14 @@ class Lane(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """What one learner adds up over a chunk."""
+    """What one learner adds up."""
 
     params: PyTree
     terms: dict[str, Array]
 
 
 class Carry(NamedTuple):
-    """One learner between chunks. The leaves of ``sums`` are ``Total``s."""
+    """One learner between chunks."""
 
     lane: Lane
     sums: Sums
@@ -42,13 +42,11 @@ class Carry(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A chunk's rounds, on the first axis. ``blame`` is the round at fault, relative to each, or ``SOUND``."""
+    """A chunk's rounds, on the first axis. A round in which anything was not finite has a NaN loss."""
 
     loss: Array
-    blame: Array
-
-
-SOUND = 2**20
+    #: A linear model's scores. A NaN here means that the round before left a bad parameter.
+    scores: Array | None
 
 
 class Plan(Node, abc.ABC):

@@ -4,7 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from adajax.harness.engine.plan import SOUND, Outcome
+from adajax.base import trees
+from adajax.base.node import PyTree
+from adajax.harness.engine.plan import Outcome
+from adajax.methods.rules import Rule
 from adajax.problems import losses
 from adajax.problems.problem import Draw, Problem
 from adajax.problems.sources import Batch
@@ -22,19 +25,21 @@ def is_deferred(problem: Problem) -> bool:
     return isinstance(loss, losses.LinearModel) and loss.name != "softmax" and problem.source.batch_size == 1
 
 
+def limited(rule: Rule, problem: Problem, grads: PyTree) -> PyTree:
+    tame = isinstance(problem.loss, losses.LinearModel) and problem.loss.has_tame_gradients
+    return trees.widen(grads) if tame else rule.limited(grads)
+
+
 def slope(problem: Problem, scores: Array, label: Array) -> Array:
     """The loss's derivative at each score."""
     return jax.grad(lambda scores: jnp.sum(problem.loss.of_score(scores, label)))(scores)
 
 
 def score_and_gradient(problem: Problem, params: Array, batch: Batch) -> tuple[Array, Array]:
-    features, label = batch.examples
-    score = losses.scores(params, batch.examples)
-    return score, slope(problem, score, label) * features.astype(params.dtype)
+    features, label = batch.examples[0].astype(params.dtype), batch.examples[1]
+    score = jnp.sum(features * params)  # mapped over seeds, a matrix product compiles to a scalar loop
+    return score, slope(problem, score, label) * features
 
 
 def outcome(problem: Problem, scores: Array, labels: Array) -> Outcome:
-    loss = problem.loss.of_score(scores, labels)
-    # The features are finite, so a NaN score means that the round before left a bad parameter.
-    blame = jnp.where(jnp.isnan(scores), -1, jnp.where(jnp.isfinite(scores + loss), SOUND, 0))
-    return Outcome(loss, blame)
+    return Outcome(problem.loss.of_score(scores, labels) + 0 * scores, scores)

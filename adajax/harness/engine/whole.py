@@ -11,7 +11,7 @@ from jax import Array
 from adajax.base import trees
 from adajax.base.node import PyTree, static
 from adajax.harness.engine import loops, scoring
-from adajax.harness.engine.plan import SOUND, Lane, Outcome, Plan, Sums
+from adajax.harness.engine.plan import Lane, Outcome, Plan, Sums
 from adajax.harness.learners import Learners
 from adajax.methods.bounds import Move
 from adajax.methods.rules import Rule, State
@@ -34,28 +34,38 @@ class WholeSteps(Plan):
     ) -> tuple[Lane, Sums, Outcome]:
         batches = scoring.chunk_of_batches(problem, draws, first, count, self.chunk)
 
-        @jax.jit  # traced once for its shapes and its steps
-        def step(own: tuple[Lane, Sums], index: Array) -> tuple[tuple[Lane, Sums], PyTree]:
+        def fetch(index: Array) -> Batch:
             batch = jax.tree.map(lambda rounds: loops.row(rounds, index), batches)
+            if not problem.source.is_sliced:
+                return batch
+            # Reading wide rows where they lie saves copying them into the chunk.
+            in_place = problem.source.batch(None, first + index)
+            return jax.tree.map(lambda a, b: jnp.broadcast_to(b, a.shape) if b.ndim else a, batch, in_place)
+
+        @jax.jit  # traced once, for its shapes and for its steps
+        def step(index: Array, own: tuple[Lane, Sums], batch: Batch) -> tuple[tuple[Lane, Sums], Array]:
             return self.each(learners, functools.partial(self._round, problem, first + index))(
                 own, batch, draws.noise
             )
 
+        # XLA splits a long kernel in which several steps read a large array, so there a round fetches
+        # for the next. A fetch that goes unused is compiled away.
+        fetches_ahead = len(jax.tree.leaves((lanes.state, lanes.marks, sums.terms))) > 1 or self.watched
+
         def body(index: Array, carry: PyTree) -> PyTree:
-            own, record = step(carry[0], index)
-            return own, jax.tree.map(lambda log, entry: loops.with_row(log, entry, index), carry[1], record)
+            own, record = step(index, carry[0], carry[1] if fetches_ahead else fetch(index))
+            return own, fetch(jnp.minimum(index + 1, count - 1)), loops.with_row(carry[2], record, index)
 
-        def loop(own: tuple[Lane, Sums]) -> PyTree:
-            shapes = jax.eval_shape(step, own, count)[1]
-            log = jax.tree.map(lambda entry: jnp.zeros((self.chunk, *entry.shape), entry.dtype), shapes)
-            return loops.repeat(body, (own, log), count, self.chunk if self.traced else None)
+        def loop(*carry: PyTree) -> PyTree:
+            record = jax.eval_shape(step, count, *carry)[1]
+            log = jnp.zeros((self.chunk, *record.shape), record.dtype)
+            return loops.repeat(body, (*carry, log), count, self.chunk if self.traced else None)
 
-        (lanes, sums), log = (
-            loops.as_one_kernel(loop, (lanes, sums)) if self.one_kernel else loop((lanes, sums))
-        )
+        carry = (lanes, sums), fetch(jnp.int32(0))
+        (lanes, sums), _, log = loops.as_one_kernel(loop, *carry) if self.one_kernel else loop(*carry)
         if scoring.is_deferred(problem):
             return lanes, sums, scoring.outcome(problem, log, batches.examples[1][..., None])
-        return lanes, sums, Outcome(log[0], jnp.where(log[1], SOUND, 0))
+        return lanes, sums, Outcome(log, None)
 
     def _round(
         self,
@@ -74,7 +84,9 @@ class WholeSteps(Plan):
             # JAX's gradient in a complex parameter is the conjugate of the direction of ascent.
             grads = jax.tree.map(jnp.conj, grads)
         if rule := Rule.behind(optimizer):
-            params, state = rule.step(grads, State(t, lane.state), lane.params)
+            params, state = rule.step(
+                scoring.limited(rule, problem, grads), State(t, lane.state), lane.params
+            )
             params, state = trees.cast_like(params, lane.params), state.memory
         else:
             extras = _extra_arguments(problem, lane.params, grads, batch, noise, t)
@@ -86,14 +98,20 @@ class WholeSteps(Plan):
         if theorem := self.theorem(optimizer, problem):
             clock, timing = theorem.rule.clock(t + 1), theorem.timing(t + 1)
             move = Move(
-                before, trees.widen(params), theorem.rule.limited(grads), lane.state, state, clock, timing
+                before,
+                trees.widen(params),
+                scoring.limited(theorem.rule, problem, grads),
+                lane.state,
+                state,
+                clock,
+                timing,
             )
             marks = trees.cast_like(theorem.mark(marks, move), marks)
             terms = trees.add(terms, trees.cast_like(theorem.terms(move), terms))
         if self.watched and problem.domain is not None:
             violation = jnp.maximum(violation, problem.domain.violation(params))
         if not scoring.is_deferred(problem):
-            record = record, trees.all_finite((record, grads, params))
+            record = jnp.where(trees.all_finite((grads, params)), record, jnp.nan)
         return (Lane(params, state, marks, violation), Sums(trees.add(sums.params, before), terms)), record
 
 
@@ -102,7 +120,7 @@ def _extra_arguments(
 ) -> dict[str, Any]:
     """What line searches and noisy optimizers ask for. XLA drops whatever goes unused."""
 
-    def value_fn(params: PyTree) -> Array:
+    def value_fn(params: PyTree, key: Any = None) -> Array:  # a line search rejects what this cannot take
         return problem.round_loss(params, batch)
 
     key = jax.random.fold_in(jax.random.wrap_key_data(noise), t)
