@@ -1,0 +1,42 @@
+"""The ``adajax`` command."""
+
+import argparse
+import importlib.metadata
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from adajax.cli import compare
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {_one_line(message)} (see {self.prog} --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="adajax", description="Adaptive gradient methods, with certified regret.")
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("adajax"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for command in (compare,):
+        name, summary = command.__name__.rpartition(".")[2], command.__doc__
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(execute=command.execute)
+        command.add_arguments(subparser)
+    options = parser.parse_args(arguments)
+    try:
+        options.execute(options)
+    except BrokenPipeError:
+        return 141  # the reader, such as head, has had enough
+    except (ValueError, OSError, MemoryError) as error:
+        print(f"adajax {options.command}: {_one_line(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"adajax {options.command}: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _one_line(message: str) -> str:
+    """A file's name or contents may hold line breaks and terminal escapes."""
+    return "".join(character if character.isprintable() else " " for character in message)
