@@ -1,5 +1,7 @@
 """Losses whose total depends on the examples only through their sum."""
 
+import functools
+
 import jax
 import numpy as np
 
@@ -12,24 +14,13 @@ from adajax.problems.comparator.stream import Stream
 
 def _sums(stream: Stream, checkpoints: tuple[int, ...], like: PyTree) -> dict[int, Vector]:
     """The weighted sum of the examples up to each checkpoint, entry by entry of the parameters."""
-    sums, total, first = {}, np.zeros_like(flatten(like)), 0
-    for examples, weights in stream:
-        inside = checkpoints[len(sums) : np.searchsorted(checkpoints, first + len(weights), "right")]
-        ends = [rounds - first for rounds in inside]
-        for start, end in zip([0, *ends], [*ends, len(weights)], strict=True):
-            total = total + _sum(examples, weights, slice(start, end), like)
-            if end in ends:
-                sums[first + end] = total
-        first += len(weights)
+    sums, total, wanted = {}, widened(jax.tree.map(np.zeros_like, like)), set(checkpoints)
+    for examples, weights, end in stream.pieces(checkpoints):
+        parts = jax.tree.map(functools.partial(np.einsum, "tb,tb...->...", weights), examples)
+        total = jax.tree.map(np.add, total, parts)
+        if end in wanted:
+            sums[end] = flatten(total)
     return sums
-
-
-def _sum(examples: PyTree, weights: np.ndarray, rounds: slice, like: PyTree) -> Vector:
-    def weigh(leaf: np.ndarray, model: np.ndarray) -> np.ndarray:
-        total = np.einsum("tb,tb...->...", weights[rounds], leaf[rounds])
-        return np.broadcast_to(total, model.shape).astype(model.dtype)
-
-    return flatten(jax.tree.map(weigh, examples, widened(like)))
 
 
 class LinearLosses:

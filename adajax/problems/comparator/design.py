@@ -12,7 +12,6 @@ from adajax.problems.comparator.solution import Vector
 Matrix = Any  # an ndarray or a csr_array
 
 _MOST_PAIRS = 2**24
-_HEAVY = 512  # the columns that conjugate gradients solve for exactly
 
 
 class Design:
@@ -106,7 +105,9 @@ class Design:
     def _heavy(self) -> tuple[np.ndarray, "Design"]:
         width = self.matrix.shape[1]
         counts = np.asarray((self.matrix != 0).sum(axis=0))
-        columns = np.sort(np.argsort(-counts)[: width if width <= systems.MOST_FACTORED else _HEAVY])
+        columns = np.sort(
+            np.argsort(-counts)[: width if width <= systems.MOST_FACTORED else systems.HEAVY_COLUMNS]
+        )
         return columns, Design(self.matrix[:, columns])
 
     def _approximate_inverse(self, curvatures: Vector, diagonal: Vector) -> systems.Operator:

@@ -116,7 +116,9 @@ class GeneralLosses:
         return best._replace(certifiable=space.is_bounded or self._problem.strong_convexity > 0)
 
     def _newton(self, rounds: int) -> Solution:
-        region = region_of(self._space, slice(None), self._space.start, np.ones(self._space.size))
+        slopes = np.abs(self._total.value_and_gradient(self._space.start, rounds)[1]) / rounds
+        units = 1 / np.maximum(np.nan_to_num(slopes, posinf=0), 1)
+        region = region_of(self._space, slice(None), self._space.start, units)
         return interior_point(_Smooth(self._total, rounds, self._space.size), region)
 
     def _strong_bound(self, value: float, gradient: Vector, rounds: int) -> float:

@@ -1,7 +1,9 @@
 """The examples that the learner sees, in chunks of one fixed length so that they compile once."""
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,6 +56,14 @@ class Stream:
             if first + self.length < self.rounds:
                 ahead = self.chunk(first + self.length)  # runs while the caller reads this one
             yield _on_host(batch, min(self.length, self.rounds - first))
+
+    def pieces(self, checkpoints: tuple[int, ...]) -> Iterator[tuple[PyTree, np.ndarray, int]]:
+        """The chunks cut again at each checkpoint, each with the number of rounds seen by its end."""
+        for first, chunk in zip(range(0, self.rounds, self.length), self, strict=True):
+            last = first + len(chunk[1])
+            cuts = sorted({first, last, *(end for end in checkpoints if first < end < last)})
+            for start, end in itertools.pairwise(cuts):
+                yield *jax.tree.map(operator.itemgetter(slice(start - first, end - first)), chunk), end
 
 
 def _on_host(batch: Batch, count: int) -> tuple[PyTree, np.ndarray]:

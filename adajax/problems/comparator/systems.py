@@ -10,6 +10,7 @@ from adajax.problems.comparator.solution import Vector, dot
 Operator = Callable[[Vector], Vector]
 
 MOST_FACTORED = 1024
+HEAVY_COLUMNS = 512  # those that the preconditioner of a wider system solves for exactly
 _MOST_PRODUCTS = 300
 
 

@@ -12,6 +12,7 @@ from adajax.problems.problem import Draw, Problem
 from adajax.problems.sources import Rows
 from adajax.problems.sparse_rows import SparseRows
 
+_UNFOLDED_ENTRIES = 2**18
 _SPARSE_SHARE = 0.2  # below this share of non-zeros, dense features are faster compressed
 
 
@@ -45,6 +46,24 @@ def _generated(stream: Stream) -> tuple[Matrix, Vector, np.ndarray]:
     return scipy.sparse.vstack(features, format="csr"), np.concatenate(labels), np.concatenate(weights)
 
 
+def _folded(stream: Stream, checkpoints: tuple[int, ...]) -> Table:
+    """Generated least squares. Once rows outweigh their Gram matrix, a root of it stands in for them."""
+    blocks: list[Matrix] = []
+    settled, entries, counts = 0, 0, {}
+    for (x, y), weights, end in stream.pieces(checkpoints):
+        rows = np.c_[x.reshape(y.size, -1), y.ravel()]
+        blocks.append(_compressed(rows * np.sqrt(weights).reshape(-1, 1)))
+        if (entries := entries + blocks[-1].nnz + y.size) > max(_UNFOLDED_ENTRIES, 2 * rows.shape[1] ** 2):
+            pending = scipy.sparse.vstack(blocks[settled:])
+            values, vectors = np.linalg.eigh((pending.T @ pending).toarray())
+            blocks[settled:], entries = [_compressed((vectors * np.sqrt(np.maximum(values, 0))).T)], 0
+        if end in checkpoints:
+            settled, entries, counts[end] = len(blocks), 0, sum(block.shape[0] for block in blocks)
+    whole = scipy.sparse.vstack(blocks, format="csr")
+    seen = {end: 1.0 * (np.arange(whole.shape[0]) < count) for end, count in counts.items()}
+    return Table(whole[:, :-1], whole[:, [-1]].toarray().ravel(), seen)
+
+
 def _distinct(features: Matrix, labels: Vector) -> tuple[np.ndarray, np.ndarray]:
     """Representative rows, and each row's place among them. Rows that only hash alike stay apart."""
     probe = np.random.default_rng(0).random(features.shape[1])
@@ -63,6 +82,8 @@ def table_of(problem: Problem, draw: Draw, checkpoints: tuple[int, ...]) -> Tabl
         features, labels = _stored(source)
         places = Stream(source.replace(data=None), draw.source, problem.rounds, method="locate")
         rows, weights = map(np.concatenate, zip(*places, strict=True))
+    elif problem.loss.name == "squared":
+        return _folded(Stream(source, draw.source, problem.rounds), checkpoints)
     else:
         features, labels, weights = _generated(Stream(source, draw.source, problem.rounds))
         rows = np.arange(weights.size).reshape(weights.shape)
