@@ -36,11 +36,15 @@ class Design:
     def _squares(self) -> Matrix:
         return self._transposed * self._transposed
 
+    @property
+    def _pair_counts(self) -> np.ndarray:
+        lengths = np.diff(self.matrix.indptr).astype(int)
+        return lengths * (lengths + 1) // 2
+
     @functools.cached_property
     def _pairs(self) -> Matrix | None:
         """Column i is the upper triangle of row i's outer product, so a Gram matrix is one product."""
-        matrix, lengths = self.matrix, np.diff(self.matrix.indptr).astype(int)
-        counts = lengths * (lengths + 1) // 2
+        matrix, lengths, counts = self.matrix, np.diff(self.matrix.indptr), self._pair_counts
         if counts.sum() > _MOST_PAIRS:
             return None
         entries = np.arange(matrix.nnz)
@@ -73,7 +77,6 @@ class Design:
             lambda vector: self.slope(curvatures * self.scores(vector)),
             diagonal,
             self._approximate_inverse(curvatures, diagonal),
-            1e-3,
         )
 
     def softmax_inverse(self, weights: Vector, shares: np.ndarray, diagonal: Vector) -> systems.Operator:
@@ -99,7 +102,7 @@ class Design:
             columns = zip(blocks, vector.reshape(width, classes).T, strict=True)
             return np.stack([block(column) for block, column in columns], axis=1).ravel()
 
-        return systems.iterative(times, diagonal, precondition, 1e-3)
+        return systems.iterative(times, diagonal, precondition)
 
     @functools.cached_property
     def _heavy(self) -> tuple[np.ndarray, "Design"]:
@@ -108,7 +111,11 @@ class Design:
         columns = np.sort(
             np.argsort(-counts)[: width if width <= systems.MOST_FACTORED else systems.HEAVY_COLUMNS]
         )
-        return columns, Design(self.matrix[:, columns])
+        heavy = Design(self.matrix[:, columns])
+        while not isinstance(heavy.matrix, np.ndarray) and heavy._pair_counts.sum() > _MOST_PAIRS:
+            columns = np.sort(np.argsort(-counts)[: len(columns) // 2])
+            heavy = Design(self.matrix[:, columns])
+        return columns, heavy
 
     def _approximate_inverse(self, curvatures: Vector, diagonal: Vector) -> systems.Operator:
         """Through the rows where they are few; otherwise exact on the commonest columns alone."""

@@ -66,7 +66,6 @@ class _Smooth(Objective):
             lambda vector: self._times(self._point, directions=vector[None])[0],
             diagonal,
             lambda vector: ease * vector,
-            1e-3,
         )
 
     def gradient(self, pull: Vector) -> Vector:
@@ -92,6 +91,7 @@ class GeneralLosses:
     def __init__(self, problem: Problem, draw: Draw, space: Space) -> None:
         self._total = OpaqueTotal(problem, draw, space)
         self._space, self._problem = space, problem
+        self._curvature = float(problem.strong_convexity or 0)
 
     def total(self, point: Vector, rounds: int) -> float:
         return self._total.value_and_gradient(point, rounds)[0]
@@ -113,7 +113,7 @@ class GeneralLosses:
             other = search(oracle, space, start, self._passes(rounds))
             point = best.point if value <= self.total(other.point, rounds) else other.point
             best = Solution(point, max(best.bound, other.bound))
-        return best._replace(certifiable=space.is_bounded or self._problem.strong_convexity > 0)
+        return best._replace(certifiable=space.is_bounded or self._curvature > 0)
 
     def _newton(self, rounds: int) -> Solution:
         slopes = np.abs(self._total.value_and_gradient(self._space.start, rounds)[1]) / rounds
@@ -122,7 +122,7 @@ class GeneralLosses:
         return interior_point(_Smooth(self._total, rounds, self._space.size), region)
 
     def _strong_bound(self, value: float, gradient: Vector, rounds: int) -> float:
-        curvature = rounds * float(self._problem.strong_convexity)
+        curvature = rounds * self._curvature
         usable = curvature > 0 and is_finite(value, gradient)
         return value - dot(gradient, gradient) / (2 * curvature) if usable else -np.inf
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adajax.problems.comparator.cones import Move, Orthant
-from adajax.problems.comparator.regions import Region, Solve
+from adajax.problems.comparator.regions import Intervals, Region, Solve
 from adajax.problems.comparator.solution import Cut, Solution, Vector, default_gap, dot
 
 _MOST_STEPS = 200
@@ -115,6 +115,16 @@ def _damped(objective: Objective, step: _Step, value: float) -> _Step:
     return step._replace(primal=0.0)
 
 
+def _curbed(objective: Objective, region: Intervals, step: _Step, point: Vector) -> _Step:
+    """Among very many coordinates one always blocks the step, so let the others go on if that pays."""
+    plain = objective.value(point + step.primal * step.change)
+    for length in 1.0, 0.5, 0.25:
+        change, move = region.curbed(length * step.change, length * step.moves[1].dual)
+        if length > step.primal and objective.value(point + change) < plain:
+            return _Step(change, (step.moves[0], move), 1.0, 1.0, step.energy)
+    return step
+
+
 def interior_point(objective: Objective, region: Region) -> Solution:
     point = best = region.start
     least, bound = objective.value(point), objective.floor
@@ -132,6 +142,8 @@ def interior_point(objective: Objective, region: Region) -> Solution:
         attained = region.is_bounded or not objective.recedes(step.change)
         if objective.is_smooth:
             step = _damped(objective, step, least)
+            if not objective.is_cheap and isinstance(region, Intervals):
+                step = _curbed(objective, region, step, point)
         point = point + step.primal * step.change
         objective.cone.advance(step.moves[0], step.primal, step.dual)
         region.cone.advance(step.moves[1], step.primal, step.dual)

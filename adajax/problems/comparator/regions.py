@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from adajax.geometry import L1Ball, L2Ball, Simplex
-from adajax.problems.comparator.cones import Orthant, SecondOrderCone
+from adajax.problems.comparator.cones import Move, Orthant, SecondOrderCone
 from adajax.problems.comparator.solution import Cut, Vector, dot
 from adajax.problems.comparator.space import Space
 
 Solve = Callable[[Vector], Vector]
+_CURB = 0.8
 _RIGID = 1e100  # the stiffness of a coordinate that cannot move
 
 
@@ -79,6 +80,14 @@ class Intervals(Region):
     def step(self, solve: Solve, gradient: Vector, pull: Vector) -> tuple[Vector, Vector]:
         change = solve(self._gather(self._signs * pull) - gradient) * ~self._fixed
         return change, self._signs * change[self._owners]
+
+    def curbed(self, change: Vector, dual: Vector) -> tuple[Vector, Move]:
+        """A step in which each coordinate and multiplier stops short of its own boundary."""
+        shares = np.ones_like(change)
+        overshoot = -self._signs * change[self._owners] / (_CURB * self.cone.slack)
+        shares[self._owners[overshoot > 1]] = 1 / overshoot[overshoot > 1]
+        change = shares * change
+        return change, Move(self._signs * change[self._owners], np.maximum(dual, -_CURB * self.cone.dual))
 
     def inside(self, point: Vector) -> Vector:
         return np.clip(point, self._lower, self._upper)

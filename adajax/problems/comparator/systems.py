@@ -11,6 +11,7 @@ Operator = Callable[[Vector], Vector]
 
 MOST_FACTORED = 1024
 HEAVY_COLUMNS = 512  # those that the preconditioner of a wider system solves for exactly
+_TOLERANCE = 0.03  # the next Newton step mends what is left
 _MOST_PRODUCTS = 300
 
 
@@ -34,7 +35,7 @@ def factored(matrix: np.ndarray, diagonal: Vector) -> Operator:
     return lambda vector: scale**2 * vector
 
 
-def iterative(times: Operator, diagonal: Vector, precondition: Operator, tolerance: float) -> Operator:
+def iterative(times: Operator, diagonal: Vector, precondition: Operator) -> Operator:
     """The inverse of ``times + diag(diagonal)`` by conjugate gradients, which stop in its own norm.
 
     ``scipy.sparse.linalg.cg`` stops on the Euclidean residual, which sees only the largest features.
@@ -44,7 +45,7 @@ def iterative(times: Operator, diagonal: Vector, precondition: Operator, toleran
         solution, direction = np.zeros_like(residual), precondition(residual)
         first = size = dot(residual, direction)
         for _ in range(_MOST_PRODUCTS):
-            if not size > tolerance**2 * first:
+            if not size > _TOLERANCE**2 * first:
                 break
             image = times(direction) + diagonal * direction
             if not (bending := dot(direction, image)) > 0:
