@@ -1,8 +1,9 @@
 """Choosing a loop, and cutting seeds by learners into blocks that suit it."""
 
+import contextlib
 import math
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 from adajax.base import trees
 from adajax.harness.engine import lockstep, loops, scoring
 from adajax.harness.engine.plan import Plan
+from adajax.harness.engine.sparse import choice
+from adajax.harness.engine.sparse.plan import SparseSteps
 from adajax.harness.engine.whole import WholeSteps
 from adajax.harness.learners import Learners
+from adajax.methods.rules import Rule
 from adajax.problems.problem import Problem
 
 _CACHED_PARAMETERS = 2**14  # with their state, about what a core's second-level cache holds
@@ -30,6 +34,12 @@ class Layout(NamedTuple):
     work: int
     #: XLA passes that would slow this plan down.
     without_passes: tuple[str, ...] = ()
+
+    def device(self) -> Any:
+        """A context for running the plan. An accelerator is slower than a CPU at one non-zero at a time."""
+        if self.plan.engine == "dense" or on_cpu():
+            return contextlib.nullcontext()
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
 
 
 def cores() -> int:
@@ -65,6 +75,15 @@ def lay_out(
     one_kernel = tuned and work <= _ONE_KERNEL_PARAMETERS
     plan = WholeSteps(chunk, bounded, watched, traced, one_kernel)
     return Layout(plan, seeds, width, work, (loops.THREADING_PASS, loops.PAIRWISE_PASS) if one_kernel else ())
+
+
+def lay_out_sparse(rule: Rule, problem: Problem, *, bounded: bool, chunk: int | None = None) -> Layout:
+    """One learner a block: its loops have their own lengths, and threads take the blocks in turn."""
+    work = int(2 * choice.nanoseconds_a_round(rule, problem))
+    chunk = chunk or _chunk(
+        min(2**13 // problem.source.batch_size, 2**30 // work), problem.rounds, traced=False
+    )
+    return Layout(SparseSteps(chunk, bounded, False, False), 1, 1, work, (loops.THREADING_PASS,))
 
 
 def _suits_lockstep(learners: Learners, problem: Problem) -> bool:

@@ -66,6 +66,7 @@ def compare(
     seeds: int = 1,
     checkpoints: int | Iterable[int] = 20,
     comparator: Any = "prefix",
+    engine: str = "auto",
     progress: bool = True,
 ) -> Comparison:
     """``sweep`` each method on the same data, and set the best of each side by side.
@@ -86,7 +87,9 @@ def compare(
     domain, grids = check_problem(problem).domain, _grid_for_each(methods, grid)
     points = {name: Grid(factory, grids[name], domain) for name, factory in methods.items()}
     learners = sum(math.prod(own.shape) for own in points.values())
-    trial = Trial(problem, checks.count("seeds", seeds), checkpoints, comparator, progress, learners=learners)
+    trial = Trial(
+        problem, checks.count("seeds", seeds), checkpoints, comparator, engine, progress, learners=learners
+    )
     return Comparison({name: sweep_trial(own, trial) for name, own in points.items()})
 
 

@@ -1,7 +1,9 @@
 """Around the pure core: one block inside a transformation, or many blocks on the host's threads."""
 
 import functools
+import inspect
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -32,25 +34,28 @@ def play(
     chunks = int(np.sum(-(np.diff(stops, prepend=played) // -plan.chunk)))
     if plan.traced:
         begun = core.begin(plan, problem, everyone, stops, np.int32(played), carry)
-        return _advance_traced(plan, problem, everyone, stops, begun, chunks)[2:]
+        return core.end(
+            plan, problem, everyone, _advance_traced(plan, problem, everyone, stops, begun, chunks)
+        )
 
     shape = len(everyone.draws.noise), everyone.learners.count
     cuts = blocks.cut(shape[0], layout.seeds), blocks.cut(shape[1], layout.learners)
     tasks = list(itertools.product(*cuts))
     watch = host.Watch(len(tasks) * chunks, "chunk", progress)
-    advance = _advance_on_host(blocks.on_cpu(), layout.without_passes)
     is_whole = shape == (layout.seeds, layout.learners)
 
     def play_block(task: tuple[np.ndarray, np.ndarray]) -> tuple[Carry, core.Record]:
+        advance, end = (compiled(step, layout) for step in (core.advance, core.end))
         block, own = (everyone, carry) if is_whole else _select(everyone, carry, *task)
         state = core.begin(plan, problem, block, stops, np.int32(played), own)
         for share in host.paced(chunks, _FIRST_SHARE_OF_WORK // (layout.work * plan.chunk), watch):
             state = advance(plan, problem, block, stops, state, np.int32(share))
             state.played.block_until_ready()
             watch.add(share)
-        return state.carry, state.records
+        return end(plan, problem, block, state) if plan.has_own_layout else (state.carry, state.records)
 
-    parts = host.in_threads(play_block, tasks, blocks.cores(), watch)
+    with layout.device():
+        parts = host.in_threads(play_block, tasks, blocks.cores(), watch)
     if is_whole:
         return parts[0]
     carries, records = zip(*parts, strict=True)
@@ -60,9 +65,16 @@ def play(
 _advance_traced = jax.jit(core.advance, static_argnames="chunks")
 
 
+def compiled(step: Callable[..., PyTree], layout: blocks.Layout) -> Any:
+    """``step`` jitted for the host, which lets it overwrite an argument named ``progress``."""
+    return _jitted(step, blocks.on_cpu(), layout.without_passes)
+
+
 @functools.cache
-def _advance_on_host(cpu: bool, without_passes: tuple[str, ...]) -> Any:
-    return jax.jit(core.advance, compiler_options=loops.cpu_options(without_passes) if cpu else None)
+def _jitted(step: Callable[..., PyTree], cpu: bool, without_passes: tuple[str, ...]) -> Any:
+    options = loops.cpu_options(without_passes) if cpu else None
+    donated = "progress" if "progress" in inspect.signature(step).parameters else ()
+    return jax.jit(step, donate_argnames=donated, compiler_options=options)
 
 
 def on_host(leaf: Any) -> Any:

@@ -90,14 +90,14 @@ class Learners(Node):
         leaves = [own if common is None else common for common, own in zip(self.shared, varying, strict=True)]
         return jax.tree.unflatten(self.structure, leaves)
 
-    def each(self, function: Callable[..., PyTree], axis: int = 0) -> Callable[..., PyTree]:
-        """``function(optimizer, own, *common)`` for every learner, on ``axis`` of ``own`` and the result."""
+    def each(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        """``function(optimizer, own, *common)`` for every learner, on the first axis of ``own``."""
 
         def mapped(own: PyTree, *common: PyTree) -> PyTree:
             def one(varying: list[Any], own: PyTree) -> PyTree:
                 return function(self.member(varying).as_optax(), own, *common)
 
-            return jax.vmap(one, (0, axis), axis, axis_size=self.count)(self.varying, own)
+            return jax.vmap(one, axis_size=self.count)(self.varying, own)
 
         return mapped
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from adajax.base import checks
 from adajax.base.node import PyTree
@@ -47,7 +46,7 @@ def _by_seed_and_learner(earlier: Result, tree: PyTree) -> PyTree:
 def carry_of(earlier: Result, plan: Plan, problem: Problem, block: core.Block) -> Carry:
     saved = earlier.saved
     assert saved is not None
-    expected = core.begin.eval_shape(plan, problem, block, np.ones(1, np.int32), np.int32(0), None).carry
+    expected = jax.eval_shape(core.fresh, plan, problem, block)
     is_rule = isinstance(earlier.state, State) and isinstance(expected.lane.state, type(earlier.state.memory))
     marks, sums = (saved.marks, saved.sums) if plan.bounded else ((), saved.sums._replace(terms={}))
     lane = Lane(earlier.params, earlier.state.memory if is_rule else earlier.state, marks, earlier.violation)

@@ -23,6 +23,7 @@ def run(
     checkpoints: int | Iterable[int] = 20,
     comparator: Any = "prefix",
     resume: Result | None = None,
+    engine: str = "auto",
     progress: bool = True,
 ) -> Result:
     """Play any optax optimizer through the problem's rounds. It is never projected for.
@@ -35,6 +36,7 @@ def run(
         comparator: ``"prefix"`` (at each checkpoint, the best fixed point for the rounds so far),
             ``"final"`` (the best for all rounds), a given point, or None for losses only.
         resume: an earlier result for the first rounds of this problem. The run goes on from there.
+        engine: ``"dense"`` or ``"sparse"`` overrides the choice of the faster one for ``scipy.sparse`` data.
         progress: show a bar, in a terminal or notebook, once the run has taken two seconds.
 
     >>> import adajax
@@ -50,5 +52,7 @@ def run(
     if checks.is_concrete(seed) and (seed := checks.count("seed", seed, least=0)) >= 2**32:
         raise ValueError(f"seed must be less than 2**32, got {seed}")
     seeds = np.array([seed], np.uint32) if isinstance(seed, int) else jnp.asarray(seed, jnp.uint32).reshape(1)
-    trial = Trial(problem, seeds, checkpoints, comparator, progress, resume.checkpoints if resume else ())
+    trial = Trial(
+        problem, seeds, checkpoints, comparator, engine, progress, resume.checkpoints if resume else ()
+    )
     return trial.run(learners, optimizer, (), resume)

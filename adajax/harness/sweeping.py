@@ -27,6 +27,7 @@ def sweep(
     checkpoints: int | Iterable[int] = 20,
     comparator: Any = "prefix",
     resume: Result | None = None,
+    engine: str = "auto",
     progress: bool = True,
 ) -> Result:
     """``run(factory(**point), problem, seed=seed)`` over the grid's product and seeds 0, 1, ...
@@ -46,7 +47,14 @@ def sweep(
     points, seeds = Grid(factory, grid, check_problem(problem).domain), checks.count("seeds", seeds)
     earlier_rounds = () if resume is None else resuming.check(resume, (*points.shape, seeds)).checkpoints
     trial = Trial(
-        problem, seeds, checkpoints, comparator, progress, earlier_rounds, learners=math.prod(points.shape)
+        problem,
+        seeds,
+        checkpoints,
+        comparator,
+        engine,
+        progress,
+        earlier_rounds,
+        learners=math.prod(points.shape),
     )
     return sweep_trial(points, trial, resume)
 

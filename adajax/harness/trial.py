@@ -17,6 +17,7 @@ from adajax.geometry import Domain
 from adajax.harness import blocks, driver, hindsight, host, limits, resuming
 from adajax.harness.checkpoints import resolve
 from adajax.harness.engine import core
+from adajax.harness.engine.sparse import choice
 from adajax.harness.learners import Learners
 from adajax.harness.result import Result
 from adajax.harness.summary import Ending, summarise
@@ -32,12 +33,16 @@ class Trial:
         seeds: Any,
         checkpoints: int | Iterable[int],
         comparator: Any,
+        engine: str,
         progress: bool,
         earlier_rounds: tuple[int, ...] = (),
         learners: int = 1,
     ) -> None:
         """``seeds`` is an array of seeds, or how many to count from 0."""
         self.problem, self.progress, self.traced = check_problem(problem), progress, host.is_tracing()
+        if engine not in ("auto", "dense", "sparse"):
+            raise ValueError(f"engine must be 'auto', 'dense' or 'sparse', got {engine!r}")
+        self.engine = engine
         self.played = max(earlier_rounds, default=0)
         if self.played >= problem.rounds:
             raise ValueError(
@@ -83,14 +88,16 @@ class Trial:
     ) -> Result:
         """A result whose leading axes, learners by seeds, have ``shape``. ``sample`` is one learner."""
         rule = Rule.behind(sample)
-        theorem = theorem_for(rule) if rule and self.problem.convex and self.comparator is not None else None
+        theorem = (
+            theorem_for(rule, self.problem.strong_convexity)
+            if rule and self.problem.convex and self.comparator is not None
+            else None
+        )
         applies, confined = self._scope(learners, rule)
         bounded = theorem is not None and (not checks.is_concrete(applies) or bool(np.any(applies)))
         bounded &= earlier is None or earlier.bound is not None
         watched = self.problem.domain is not None and not (checks.is_concrete(confined) and np.all(confined))
-        layout = blocks.lay_out(
-            learners, self.problem, len(self.seeds), bounded=bounded, watched=watched, traced=self.traced
-        )
+        layout = self._lay_out(learners, rule, bounded, watched)
 
         points = self.hindsight.points if self.hindsight and bounded else None
         points = jax.tree.map(lambda leaf: leaf[:, len(self.rounds) - len(self.checkpoints) :], points)
@@ -108,6 +115,19 @@ class Trial:
             engine=layout.plan.engine,
             comparator=self.comparator,
             bound_is_per_run=theorem is not None and theorem.per_run,
+        )
+
+    def _lay_out(self, learners: Learners, rule: Rule | None, bounded: bool, watched: bool) -> blocks.Layout:
+        if self.engine != "dense":
+            obstacle = "it does not run under jit, vmap or grad"
+            if not self.traced:
+                obstacle = choice.obstacle(learners, rule, self.problem, bounded=bounded, watched=watched)
+            if obstacle and self.engine == "sparse":
+                raise ValueError(f"the sparse engine cannot run this: {obstacle}")
+            if rule and not obstacle and (self.engine == "sparse" or choice.is_faster(rule, self.problem)):
+                return blocks.lay_out_sparse(rule, self.problem, bounded=bounded)
+        return blocks.lay_out(
+            learners, self.problem, len(self.seeds), bounded=bounded, watched=watched, traced=self.traced
         )
 
     def _scope(self, learners: Learners, rule: Rule | None) -> tuple[Any, Any]:

@@ -37,6 +37,10 @@ class Metric(Node, abc.ABC):
     monotone = False
     #: Every array of the state is shaped like the parameters, coordinates never meet, and ``settle`` is idle.
     coordinatewise = False
+    #: H is a multiple of the identity that sees the gradient only through its norm.
+    isotropic = False
+    #: A zero gradient changes nothing, so the sparse engine can leave a coordinate alone.
+    rests = False
     #: H grows with the gradients, so limiting enormous ones barely changes the step.
     normalises = False
     #: ``form`` can be called after the step and still give the H of that step.
@@ -61,6 +65,19 @@ class Metric(Node, abc.ABC):
     def settle(self, state: PyTree, grads: PyTree, clock: PyTree) -> PyTree:
         """The state once the step is taken."""
         return state
+
+    def idle(self, state: PyTree, since: Array, until: Array) -> PyTree:
+        """The state after zero gradients in rounds ``since + 1`` to ``until``, for the sparse engine."""
+        return state
+
+    @property
+    def idle_decay(self) -> Number:
+        """The least share of H that an idle round leaves."""
+        return 1.0
+
+    @property
+    def can_idle(self) -> bool:
+        return (self.coordinatewise or self.isotropic) and (self.rests or type(self).idle is not Metric.idle)
 
     def gradient_cost(self, state: PyTree) -> Array | None:
         """The theorem's bound on the sum of g H^-1 g so far; None has the harness add it up."""
@@ -99,7 +116,7 @@ def _plus(offset: Number | None, value: Array) -> Array:
 class Constant(Metric):
     """H is the identity: gradient descent."""
 
-    monotone = coordinatewise = True
+    monotone = coordinatewise = isotropic = rests = True
 
     def init(self, params: PyTree) -> tuple[()]:
         return ()
@@ -117,7 +134,7 @@ class Summed(Metric):
     eps: Number = 0.0
     eps_root: Number = 0.0
 
-    monotone = normalises = True
+    monotone = normalises = rests = True
 
     def __post_init__(self) -> None:
         self._assign(eps=_offset("eps", self.eps), eps_root=_offset("eps_root", self.eps_root))
@@ -158,6 +175,8 @@ class Diagonal(Summed):
 
 class Norm(Summed):
     """One sum of squared gradient norms for all coordinates: AdaGrad-Norm."""
+
+    isotropic = True
 
     def init(self, params: PyTree) -> Array:
         return jnp.zeros((), trees.common_dtype(params))
@@ -203,6 +222,13 @@ class Decayed(Metric):
 
         return forms.Diagonal(jax.tree.map(weight, state))
 
+    def idle(self, state: PyTree, since: Array, until: Array) -> PyTree:
+        return trees.scale(self.forgetting.kept(since, until), state)
+
+    @property
+    def idle_decay(self) -> Number:
+        return (1 - self.forgetting.rate) ** 0.5
+
 
 class Max(Metric):
     """``Decayed``, with each coordinate's largest average so far in place of its latest: AMSGrad."""
@@ -223,6 +249,9 @@ class Max(Metric):
 
     def form(self, state: tuple[PyTree, PyTree], clock: PyTree) -> forms.Form:
         return self.decayed.form(state[1], clock)
+
+    def idle(self, state: tuple[PyTree, PyTree], since: Array, until: Array) -> tuple[PyTree, PyTree]:
+        return self.decayed.idle(state[0], since, until), state[1]
 
 
 class DecayedMax(Metric):
@@ -249,6 +278,14 @@ class DecayedMax(Metric):
         return forms.Diagonal(
             jax.tree.map(lambda h: at_least(h, 2 * float(jnp.finfo(h.dtype).tiny) ** 0.5), state)
         )
+
+    def idle(self, state: PyTree, since: Array, until: Array) -> PyTree:
+        decayed = trees.scale(self.b2 ** (until - since).astype(float), state)
+        return jax.tree.map(lambda h: jnp.where(until > since, at_least(h, like(self.eps, h)), h), decayed)
+
+    @property
+    def idle_decay(self) -> Number:
+        return self.b2
 
 
 class Delta(Metric):

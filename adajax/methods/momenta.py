@@ -34,11 +34,14 @@ class Forgetting(Node):
         # A traced decay within 5e-8 of 1 has rounded to 1.
         return at_least(jnp.asarray(self.rate, float), 1e-12)
 
+    @property
+    def _log_decay(self) -> Array:
+        forgets_all = self.least_share >= 1  # kept finite, for the sake of derivatives and of 0 rounds
+        return jnp.where(forgets_all, -1e4, jnp.log1p(-jnp.where(forgets_all, 0, self.least_share)))
+
     def filled(self, count: Array) -> Array:
         """``1 - decay ** count``."""
-        forgets_all = self.least_share >= 1
-        logarithm = jnp.log1p(-jnp.where(forgets_all, 0, self.least_share))
-        return jnp.where(forgets_all, 1, -jnp.expm1(count.astype(float) * logarithm))
+        return -jnp.expm1(count.astype(float) * self._log_decay)
 
     def mass(self, count: Array) -> Array:
         """The uncorrected average over the stored one."""
@@ -48,6 +51,11 @@ class Forgetting(Node):
         """The sum of ``mass`` over the first ``count`` rounds."""
         shortfall = self.filled(count) * (1 - self.least_share) / self.least_share if self.debias else 0
         return count.astype(float) - shortfall
+
+    def kept(self, since: Array, until: Array) -> Array:
+        """What is left of the stored average after zeros in rounds ``since + 1`` to ``until``."""
+        kept = jnp.exp((until - since).astype(float) * self._log_decay)
+        return kept * self.mass(jnp.maximum(since, 1)) / self.mass(jnp.maximum(until, 1))
 
     def share(self, count: Array) -> Array:
         """The weight of round ``count``'s value."""
@@ -79,6 +87,14 @@ class Momentum(Node, abc.ABC):
         return buffer
 
     @property
+    @abc.abstractmethod
+    def decay(self) -> Number: ...
+
+    def kept(self, since: Array, until: Array) -> Array:
+        """What is left of the buffer after zero gradients in rounds ``since + 1`` to ``until``."""
+        return self.decay ** (until - since).astype(float)
+
+    @property
     def gain(self) -> Number:
         """The direction over the gradient, where the gradient is constant."""
         return 1.0
@@ -98,6 +114,13 @@ class Average(Momentum):
     def update(self, buffer: PyTree, grads: PyTree, clock: Array) -> PyTree:
         return blend(buffer, grads, clock)
 
+    @property
+    def decay(self) -> Number:
+        return 1 - self.forgetting.rate
+
+    def kept(self, since: Array, until: Array) -> Array:
+        return self.forgetting.kept(since, until)
+
 
 class HeavyBall(Momentum):
     """Polyak's momentum, ``m = momentum * m + g``; Nesterov's steps along ``g + momentum * m``."""
@@ -113,6 +136,10 @@ class HeavyBall(Momentum):
 
     def direction(self, buffer: PyTree, grads: PyTree) -> PyTree:
         return self.update(buffer, grads, None) if self.nesterov else buffer
+
+    @property
+    def decay(self) -> Number:
+        return self.momentum
 
     @property
     def gain(self) -> Number:

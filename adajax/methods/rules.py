@@ -55,6 +55,9 @@ class Rule(Node, abc.ABC):
     domain: Domain | None
     regularizer: Regularizer | None
 
+    #: The regularizer is charged once for the whole run, not every round.
+    charges_once = False
+
     def __post_init__(self) -> None:
         rate = self.learning_rate
         self._assign(
@@ -101,10 +104,21 @@ class Rule(Node, abc.ABC):
         memory = self.observe(state.memory, grads, params, clock)
         return self.point(memory, grads, params, clock), State(clock.count, self.settle(memory, grads, clock))
 
-    def clock(self, count: Array) -> Clock:
+    def rate(self, count: Array) -> Array:
+        """The step size of round ``count``; before the first round, that of the first."""
         rate = self.learning_rate
-        rate = rate(jnp.maximum(count, 1) - 1) if callable(rate) else rate
-        return Clock(count, jnp.asarray(rate, float), self.metric.clock(count), self.direction_clock(count))
+        return jnp.asarray(rate(jnp.maximum(count, 1) - 1) if callable(rate) else rate, float)
+
+    def clock(self, count: Array) -> Clock:
+        return Clock(count, self.rate(count), self.metric.clock(count), self.direction_clock(count))
+
+    def anchored(self, memory: Memory, params: PyTree, is_first: Array) -> Memory:
+        """``init`` may have seen only shapes, so an anchor is taken from the first round's parameters."""
+        if memory.anchor is None:
+            return memory
+        return memory._replace(
+            anchor=trees.select(is_first, trees.cast_like(params, memory.anchor), memory.anchor)
+        )
 
     def limited(self, grads: PyTree) -> PyTree:
         """The gradients as the other phases take them."""
@@ -223,8 +237,7 @@ class DualAveraging(Rule):
         total = jax.tree.map(
             lambda z, g: accumulate(z, g.astype(z.dtype), clock.direction), memory.direction, grads
         )
-        # init may have seen only shapes, so the anchor is taken in the first round.
-        anchor = trees.select(clock.count == 1, trees.cast_like(params, memory.anchor), memory.anchor)
+        anchor = self.anchored(memory, params, clock.count == 1).anchor
         return Memory(self._observed_metric(memory, grads, clock), total, anchor)
 
     def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:

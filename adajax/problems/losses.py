@@ -37,8 +37,8 @@ def squared(score: Array, target: Array) -> Array:
 
 
 def softmax(scores: Array, label: Array) -> Array:
-    chosen = jnp.arange(scores.shape[-1], dtype=label.dtype) == label
-    return -jnp.sum(jnp.where(chosen, jax.nn.log_softmax(scores), 0))
+    chosen = jnp.arange(scores.shape[-1], dtype=label.dtype) == label[..., None]
+    return -jnp.sum(jnp.where(chosen, jax.nn.log_softmax(scores), 0), axis=-1)
 
 
 SCORE_LOSSES: dict[str, Callable[[Array, Array], Array]] = {

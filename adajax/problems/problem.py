@@ -61,7 +61,7 @@ class Problem(Node):
     init: PyTree
     source: Rows | Samples
     domain: Domain | None
-    strong_convexity: Number
+    strong_convexity: Number | None
     evaluate: Any
     predict: Any
     rounds: int = static()
@@ -78,7 +78,7 @@ class Problem(Node):
         domain: Domain | None = None,
         convex: bool = False,
         *,
-        strong_convexity: Number = 0.0,
+        strong_convexity: Number | None = None,
         epochs: int = 1,
         shuffle: bool = False,
         batch_size: int = 1,
@@ -90,6 +90,8 @@ class Problem(Node):
         if not callable(loss):
             raise TypeError(f"loss must be a function of (params, example), got {loss!r}")
         checks.optional("domain", domain, Domain, "adajax.Box(-1, 1)")
+        if strong_convexity is not None:
+            strong_convexity = checks.non_negative("strong_convexity", strong_convexity)
         if (data is None) == (sample is None):
             raise ValueError("a Problem takes its examples from exactly one of data= and sample=")
         source: Rows | Samples
@@ -107,7 +109,7 @@ class Problem(Node):
             init=_as_init(init),
             source=source,
             domain=domain,
-            strong_convexity=checks.non_negative("strong_convexity", strong_convexity),
+            strong_convexity=strong_convexity,
             evaluate=as_pytree(evaluate),
             predict=as_pytree(predict),
             rounds=rounds,

@@ -60,6 +60,8 @@ class Rows(Node):
     epochs: int = static()
     shuffle: bool = static()
     batch_size: int = static()
+    #: The round that takes the first row, where the data is one chunk of a stream.
+    first_round: Array | None
 
     def __init__(self, data: PyTree, epochs: int, shuffle: bool, batch_size: int) -> None:
         def checked(path: Any, column: Any) -> Any:
@@ -79,10 +81,16 @@ class Rows(Node):
         self._assign(
             data=data,
             count=count,
+            first_round=None,
             epochs=checks.count("epochs", epochs),
             shuffle=bool(shuffle),
             batch_size=min(checks.count("batch_size", batch_size), count),
         )
+
+    def holding(self, data: PyTree, first_round: Array) -> "Rows":
+        """Other rows, unchecked, that begin at ``first_round``."""
+        count = jax.tree.leaves(data, is_leaf=_is_sparse)[0].shape[0]
+        return self.replace(data=data, count=count, first_round=first_round)
 
     @property
     def rounds_per_epoch(self) -> int:
@@ -112,6 +120,7 @@ class Rows(Node):
     def locate(self, order: Array | None, t: Array) -> tuple[Array, Array | None]:
         """The row numbers of round ``t`` and their weights, as in a ``Batch``."""
         t, length = jnp.asarray(t, jnp.int32), np.int32(self.rounds_per_epoch)
+        t = t if self.first_round is None else t - self.first_round
         epoch, position = jax.lax.div(t, length), jax.lax.rem(t, length)
         weights = None
         if self.batch_size > 1:

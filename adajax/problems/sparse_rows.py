@@ -13,13 +13,17 @@ MAX_INDEX = 2**31 - 1
 
 
 class SparseRows(Node):
-    """Row i holds ``values[starts[i]:starts[i + 1]]`` in those ``columns``, no column twice."""
+    """Row i holds ``values[starts[i]:starts[i + 1]]`` in those ``columns``. Entries in one column add up."""
 
     starts: Array
     columns: Array
     values: Array
     width: int = static()
     longest: int = static()
+    #: No row holds a column twice.
+    is_distinct: bool = static(default=True)
+    #: Every row ends with a 1 in the last column, which is not stored.
+    ends_with_one: bool = static(default=False)
 
     @classmethod
     def from_scipy(cls, matrix: Any, dtype: Any) -> "SparseRows":
@@ -59,16 +63,28 @@ class SparseRows(Node):
     def dtype(self) -> Any:
         return self.values.dtype
 
+    def span(self, rows: Array) -> tuple[Array, Array]:
+        """Where the rows' non-zeros begin and end, for ``nonzero``."""
+        return self.starts[rows], self.starts[rows + 1] + self.ends_with_one
+
+    def nonzero(self, position: Array, end: Array) -> tuple[Array, Array]:
+        """The column and value at a position in the row that ends at ``end``."""
+        column, value = (
+            jax.lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
+            for array in (self.columns, self.values)
+        )
+        if not self.ends_with_one:
+            return column, value
+        return jnp.where(position == end - 1, self.width - 1, column), jnp.where(
+            position == end - 1, 1, value
+        )
+
     def dense(self, rows: Array) -> Array:
         """The given rows, or the one given row, written out."""
         if rows.ndim:
             return jax.vmap(self.dense)(rows)
-        entries = self.starts[rows] + jnp.arange(self.longest, dtype=jnp.int32)
-        columns = jnp.where(
-            entries < self.starts[rows + 1], self.columns.at[entries].get(mode="clip"), self.width
-        )
-        return (
-            jnp.zeros(self.width, self.dtype)
-            .at[columns]
-            .set(self.values.at[entries].get(mode="clip"), mode="drop")
-        )
+        begin, end = self.span(rows)
+        positions = begin + jnp.arange(self.longest + self.ends_with_one, dtype=jnp.int32)
+        columns, values = jax.vmap(self.nonzero, (0, None))(positions, end)
+        columns = jnp.where(positions < end, columns, self.width)
+        return jnp.zeros(self.width, self.dtype).at[columns].add(values, mode="drop")

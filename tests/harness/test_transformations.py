@@ -89,7 +89,7 @@ def test_threads_keep_the_callers_precision():
 
 
 def test_memory_does_not_grow_with_the_rounds_of_a_generated_problem(monkeypatch):
-    sizes, compiled = [], driver._advance_on_host
+    sizes, compiled = [], driver.compiled
 
     def measured(*options):
         def advance(*arguments):
@@ -98,7 +98,7 @@ def test_memory_does_not_grow_with_the_rounds_of_a_generated_problem(monkeypatch
 
         return advance
 
-    monkeypatch.setattr(driver, "_advance_on_host", measured)
+    monkeypatch.setattr(driver, "compiled", measured)
     adajax.run(adajax.adagrad(1.0), sparse_hinge(10_000, 100_000), comparator=None)
     assert max(sizes) < 10_000 * 100_000 * 4 / 200
 

@@ -38,7 +38,7 @@ class Block(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """``carry`` has leading axes (seed, learner), and ``records`` (checkpoint, seed, learner)."""
+    """``carry`` is laid out by the plan. ``records`` has leading axes (checkpoint, seed, learner)."""
 
     played: Array
     recorded: Array
@@ -51,15 +51,20 @@ def begin(
     plan: Plan, problem: Problem, block: Block, checkpoints: Array, played: Array, carry: Carry | None
 ) -> Progress:
     """A block before its first round, or as an earlier run left it."""
-    if carry is None:
-        carry = jax.vmap(block.learners.each(functools.partial(_fresh, plan, problem)))(
-            None, block.draws.start
-        )
-    shapes = jax.eval_shape(
-        functools.partial(_record, plan, problem, block), _to_loop(plan, carry), played, played
+    carry = plan.enter(
+        block.learners, problem, fresh(plan, problem, block) if carry is None else carry, played
     )
+    shapes = jax.eval_shape(functools.partial(_record, plan, problem, block), carry, played, played)
     records = jax.tree.map(lambda leaf: jnp.zeros((len(checkpoints), *leaf.shape), leaf.dtype), shapes)
     return Progress(played, jnp.int32(0), carry, records)
+
+
+def end(plan: Plan, problem: Problem, block: Block, last: Progress) -> tuple[Carry, Record]:
+    return plan.leave(block.learners, problem, last.carry, last.played), last.records
+
+
+def fresh(plan: Plan, problem: Problem, block: Block) -> Carry:
+    return jax.vmap(block.learners.each(functools.partial(_fresh, plan, problem)))(None, block.draws.start)
 
 
 def _fresh(
@@ -95,18 +100,7 @@ def advance(
         records = jax.tree.map(lambda log, entry: loops.with_row(log, entry, slot), records, record)
         return Progress(played, slot + reached.astype(jnp.int32), carry, records)
 
-    progress = lax.fori_loop(0, chunks, play_chunk, progress._replace(carry=_to_loop(plan, progress.carry)))
-    return progress._replace(
-        carry=jax.tree.map(lambda leaf: jnp.moveaxis(leaf, _loop_axis(plan), 1), progress.carry)
-    )
-
-
-def _loop_axis(plan: Plan) -> int:
-    return 1 if plan.axis == 0 else -1
-
-
-def _to_loop(plan: Plan, carry: Carry) -> Carry:
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 1, _loop_axis(plan)), carry)
+    return lax.fori_loop(0, chunks, play_chunk, progress)
 
 
 def _play(plan: Plan, problem: Problem, block: Block, carry: Carry, first: Array, count: Array) -> Carry:
@@ -153,5 +147,7 @@ def _record(plan: Plan, problem: Problem, block: Block, carry: Carry, played: Ar
         metrics = None if problem.evaluate is None else problem.evaluate(lane.params)
         return Record(carry.loss, bound, trees.cast_like(metrics, metrics))
 
-    records = plan.each(block.learners, record)(carry, block.draws.start, block.comparators)
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, _loop_axis(plan), 1), records)
+    if not plan.bounded and problem.evaluate is None:
+        return Record(carry.loss, None, None)
+    carry = plan.leave(block.learners, problem, carry, played)
+    return plan.each(block.learners, record)(carry, block.draws.start, block.comparators)

@@ -15,7 +15,7 @@ from adajax.base.node import PyTree
 from adajax.geometry import Box
 from adajax.geometry.regularizers import Separable
 from adajax.harness.engine import loops, scoring
-from adajax.harness.engine.plan import Lane, Outcome, Plan, Sums
+from adajax.harness.engine.plan import Carry, Lane, Outcome, Plan, Sums
 from adajax.harness.learners import Learners
 from adajax.methods.bounds import Move, Theorem
 from adajax.methods.rules import Clock, Memory, Rule
@@ -39,7 +39,17 @@ class Lockstep(Plan):
     """For one seed. State is flat, (coordinate, learner) in row-major order: XLA fuses a slice of a flat
     array into the update that overwrites it, but copies a row of a matrix."""
 
-    axis = -1
+    def enter(self, learners: Learners, problem: Problem, carry: Carry, played: Array) -> Carry:
+        lane, sums = jax.tree.map(lambda leaf: leaf[0].T.ravel(), (carry.lane, carry.sums))
+        return carry._replace(lane=lane, sums=sums)
+
+    def leave(self, learners: Learners, problem: Problem, carry: Carry, played: Array) -> Carry:
+        lane = carry.lane._replace(violation=None)
+        lane, params = jax.tree.map(
+            lambda flat: flat.reshape(-1, learners.count).T[None], (lane, carry.sums.params)
+        )
+        violation, terms = jax.tree.map(lambda flat: flat[None], (carry.lane.violation, carry.sums.terms))
+        return carry._replace(lane=lane._replace(violation=violation), sums=Sums(params, terms))
 
     def play(
         self,
@@ -83,9 +93,8 @@ class Lockstep(Plan):
             log = jnp.zeros((self.chunk, learners.count), scores.dtype)
             return loops.repeat(play_round, (lane, sums, scores, log), count, None)
 
-        flat = jax.tree.map(jnp.ravel, (lanes, sums))
-        *flat, _, log = loops.as_one_kernel(loop, *flat, features[0] @ lanes.params[0])
-        lanes, sums = jax.tree.map(lambda new, old: new.reshape(old.shape), tuple(flat), (lanes, sums))
+        scores = features[0] @ lanes.params.reshape(-1, learners.count)
+        lanes, sums, _, log = loops.as_one_kernel(loop, lanes, sums, scores)
         return lanes, sums, scoring.outcome(problem, log[:, None], labels[..., None])
 
 

@@ -33,12 +33,12 @@ def with_row(array: Array, value: Array, index: Array) -> Array:
 
 # What XLA can emit inside one kernel. A sort, scatter or library call there fails to compile.
 _INLINE_PRIMITIVES = frozenset(
-    """abs add add_any and bitcast_convert_type broadcast_in_dim clamp closed_call concatenate cond conj
+    """abs add add_any and bitcast_convert_type broadcast_in_dim clamp closed_call clz concatenate cond conj
     convert_element_type copy cos custom_jvp_call div dot_general dynamic_slice dynamic_update_slice
-    eq exp expm1 gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne
-    neg not or pad pjit pow real reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape
-    rsqrt scan select_n shift_right_arithmetic sign sin slice sqrt square squeeze stop_gradient sub
-    tanh transpose while xor
+    eq exp expm1 floor gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max min
+    mul ne neg not or pad pjit pow real reduce_and reduce_max reduce_min reduce_or reduce_sum rem
+    reshape rsqrt scan select_n shift_left shift_right_arithmetic sign sin slice sqrt square squeeze
+    stack stop_gradient sub tanh transpose unstack while xor
     """.split()
 )
 

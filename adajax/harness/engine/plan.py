@@ -60,9 +60,11 @@ class Plan(Node, abc.ABC):
     #: Inside a user's transformation: loops have fixed lengths, and nothing is tuned to a device.
     traced: bool = static()
 
-    #: Where the learners' axis is while the loop runs, after the seeds' axis.
-    axis = 0
     engine = "dense"
+
+    @property
+    def has_own_layout(self) -> bool:
+        return type(self).leave is not Plan.leave
 
     def theorem(self, optimizer: optax.GradientTransformation, problem: Problem) -> Theorem | None:
         rule = Rule.behind(optimizer)
@@ -70,7 +72,15 @@ class Plan(Node, abc.ABC):
 
     def each(self, learners: Learners, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         """``function(optimizer, own, *for_seed)`` over a block's seeds and learners."""
-        return jax.vmap(learners.each(function, self.axis))
+        return jax.vmap(learners.each(function))
+
+    def enter(self, learners: Learners, problem: Problem, carry: Carry, played: Array) -> Carry:
+        """``carry`` with its lanes and sums laid out for ``play``."""
+        return carry
+
+    def leave(self, learners: Learners, problem: Problem, carry: Carry, played: Array) -> Carry:
+        """The inverse of ``enter``: leading axes (seed, learner), and up to date."""
+        return carry
 
     @abc.abstractmethod
     def play(

@@ -21,9 +21,9 @@ from adajax.methods.rules import DualAveraging, MirrorDescent, Rule
 __all__ = ["History", "Move", "Theorem", "theorem_for"]
 
 
-def theorem_for(rule: Rule, strong_convexity: Number = 0.0) -> Theorem | None:
+def theorem_for(rule: Rule, strong_convexity: Number | None = None) -> Theorem | None:
     """The theorem that applies to ``rule`` on convex losses, if one does."""
-    if not rule.metric.has_bound:
+    if not rule.metric.has_bound or (rule.charges_once and not rule.metric_never_shrinks):
         return None
     if isinstance(rule, Exponentiated):
         return RelativeEntropy(rule) if rule.metric_never_shrinks else None
@@ -45,9 +45,12 @@ def _descent_theorem(rule: MirrorDescent, strong_convexity: Number) -> Theorem:
     if not callable(rate) and isinstance(rule.metric, Fixed) and not rule.momentum:
         return Unchanging(rule)
     if (
-        isinstance(rate, schedules.InverseTime)
+        strong_convexity is not None
+        and isinstance(rate, schedules.InverseTime)
         and isinstance(rule.metric, metrics.Constant)
         and not rule.momentum
     ):
         return StronglyConvex(rule, strong_convexity)
-    return Monotone(rule) if rule.metric_never_shrinks else Telescoping(rule)
+    # At eta / t the farthest distance would be charged every round; the distances themselves are far less.
+    is_gentle = rule.charges_once or not isinstance(rate, schedules.InverseTime)
+    return Monotone(rule) if rule.metric_never_shrinks and is_gentle else Telescoping(rule)

@@ -1,5 +1,6 @@
 """The bound on dual averaging."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -18,6 +19,9 @@ class Leader(Theorem):
     def _terms(self, move: Move) -> Terms:
         old_form, old_rate = self.rule.form(move.old_memory, move.timing), move.timing.rate
         step = trees.subtract(move.before, move.after)
+        if self.rule.metric.coordinatewise:
+            # An idle coordinate's term is at most zero. Leaving it out gives sparse runs the same bound.
+            step = jax.tree.map(lambda move, g: jnp.where(g == 0, 0, move), step, move.grads)
         cost = trees.dot(move.grads, step) - old_form.squared_norm(step) / (2 * old_rate)
         if not self.rule.metric_never_shrinks:
             offset = trees.subtract(move.after, move.memory.anchor)

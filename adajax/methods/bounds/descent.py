@@ -26,6 +26,10 @@ class Descent(Theorem):
         # A bias-corrected direction is the theorem's m over this mass, and H / rate is its M over it.
         return 1.0 if self._forgetting is None else self._forgetting.mass(count), dither(count)
 
+    @property
+    def _weighs_rounds(self) -> bool:
+        return self._forgetting is not None and self._forgetting.debias
+
     def _mass(self, move: Move) -> Number:
         return move.timing[0]
 

@@ -10,6 +10,7 @@ from jax import Array
 from adajax.base import trees
 from adajax.base.floats import gradient_limit
 from adajax.base.node import Node, Number, PyTree
+from adajax.geometry import Regularizer
 from adajax.methods.rules import Clock, Memory, Rule
 
 Terms = dict[str, Array]
@@ -63,7 +64,7 @@ class Theorem(Node, abc.ABC):
 
     def terms(self, move: Move) -> Terms:
         terms = self._terms(move)
-        if (regularizer := self.rule.regularizer) is not None:
+        if (regularizer := self.rule.regularizer) is not None and self._weighs_rounds:
             terms["penalty"] = regularizer.value(move.after) * self._mass(move)
         return terms
 
@@ -80,8 +81,26 @@ class Theorem(Node, abc.ABC):
         """An upper bound on the regret against ``comparator``, regularizer not included."""
         value = self._bound(history, comparator)
         if (regularizer := self.rule.regularizer) is not None:
-            value += self._total_mass(history.count) * regularizer.value(comparator) - history.sums["penalty"]
+            value += self._penalty_difference(regularizer, history, comparator)
         return jnp.where(jnp.isnan(value), jnp.inf, value)  # 0/0, from a step size of zero
+
+    def _penalty_difference(self, regularizer: Regularizer, history: History, comparator: PyTree) -> Array:
+        """At least the sum of phi(u) - phi(x_{t+1}), each round weighed as in its step."""
+        if self.rule.charges_once:
+            return regularizer.value(comparator)
+        if self._weighs_rounds:
+            return self._total_mass(history.count) * regularizer.value(comparator) - history.sums["penalty"]
+        # By Jensen's inequality the average stands in for the iterates, which a sparse run never visits.
+        rounds = history.count.astype(float)
+        later = trees.add(
+            history.average, trees.scale(1 / rounds, trees.subtract(history.params, history.start))
+        )
+        return rounds * (regularizer.value(comparator) - regularizer.value(later))
+
+    @property
+    def _weighs_rounds(self) -> bool:
+        """Whether the regularizer's weight varies from round to round."""
+        return False
 
     def _mass(self, move: Move) -> Number:
         """The regularizer's weight in this round's step."""

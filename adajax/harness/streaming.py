@@ -1,0 +1,184 @@
+"""Logistic regression on rows that arrive a chunk at a time, through the harness's own engines."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from adajax.base import checks, trees
+from adajax.base.node import PyTree
+from adajax.harness import blocks, driver, limits
+from adajax.harness.engine import core
+from adajax.harness.engine.plan import Carry, Plan
+from adajax.harness.engine.sparse import choice
+from adajax.harness.learners import Learners
+from adajax.methods.rules import Rule
+from adajax.problems import losses
+from adajax.problems.problem import MAX_ROUNDS, Problem
+from adajax.problems.sparse_rows import SparseRows
+from adajax.problems.tabular import starting_point
+
+_ROWS = 4096
+
+
+class StreamLearner:
+    """One learner, whose results do not depend on how its rows are cut into chunks."""
+
+    def __init__(
+        self, optimizer: optax.GradientTransformation, dimension: int, intercept: bool = True
+    ) -> None:
+        self._learners, rule = Learners.single(optimizer), Rule.behind(optimizer)
+        self._dimension, self._intercept = checks.count("dimension", dimension), bool(intercept)
+        self._width, self.rounds = self._dimension + self._intercept, 0
+        limits.check_fits(self._width, learners=1, seeds=1, checkpoints=1, with_comparator=False)
+        self._problem = _blank_problem(self._width, rule and rule.domain)
+        # The choice cannot wait for the rows, or a resumed run might make another.
+        if rule and not choice.obstacle(self._learners, rule, self._problem, bounded=False, watched=False):
+            self._layout = blocks.lay_out_sparse(rule, self._problem, bounded=False, chunk=_ROWS)
+        else:
+            self._layout = blocks.lay_out(
+                self._learners, self._problem, 1, bounded=False, watched=False, traced=False
+            )
+        self.engine = self._layout.plan.engine
+        with self._layout.device():
+            self._block = core.Block(
+                self._learners, jax.jit(jax.vmap(self._problem.draw))(np.zeros(1, np.uint32)), None
+            )
+            self._carry = core.begin(
+                self._layout.plan, self._problem, self._block, np.ones(1, np.int32), np.int32(0), None
+            ).carry
+            # The start is as large as the model, and no round needs it.
+            self._block = self._block._replace(draws=self._block.draws._replace(start=None))
+
+    def learn(self, X: Any, y: np.ndarray) -> np.ndarray:
+        """Each row's score from before its update. ``X`` is a CSR matrix and ``y`` holds -1 and +1."""
+        if X.shape != (len(y), self._dimension):
+            raise ValueError(
+                f"expected {len(y)} rows of {self._dimension} features, got a matrix of shape {X.shape}"
+            )
+        if self.rounds + len(y) > MAX_ROUNDS:
+            raise ValueError(f"one pass can take at most {MAX_ROUNDS:,} rows")
+        if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < self._dimension:
+            raise ValueError(f"X holds a feature index outside 0 to {self._dimension - 1}")
+        plan, scores = self._layout.plan, []
+        with self._layout.device():
+            play = driver.compiled(_play, self._layout)
+            for first in range(0, len(y), plan.chunk):
+                count = min(plan.chunk, len(y) - first)
+                data = self._padded(X, y, first, count)
+                problem = self._problem.replace(
+                    source=self._problem.source.holding(data, np.int32(self.rounds))
+                )
+                self._carry, found = play(
+                    plan, problem, self._block, self._carry, np.int32(self.rounds), np.int32(count)
+                )
+                self.rounds += count
+                scores.append((found, count))
+        return np.concatenate(
+            [np.empty(0, np.float32), *(np.asarray(found)[:count] for found, count in scores)]
+        )
+
+    def _padded(self, X: Any, y: np.ndarray, first: int, count: int) -> tuple[SparseRows, np.ndarray]:
+        """Rows in arrays of a few standard sizes, so that few compilations serve them all."""
+        starts = X.indptr[first : first + count + 1]
+        entries, starts = slice(starts[0], starts[-1]), (starts - starts[0]).astype(np.int32)
+        size = 4 ** max((int(starts[-1]).bit_length() + 1) // 2, 9)
+        columns, values = np.empty(size, np.int32), np.empty(size, np.float32)
+        columns[: starts[-1]], values[: starts[-1]] = X.indices[entries], X.data[entries]
+        longest = 1 if self.engine == "sparse" else 4 ** ((int(np.diff(starts).max()).bit_length() + 1) // 2)
+        spare = (0, self._layout.plan.chunk - count)
+        rows = SparseRows(
+            np.pad(starts, spare, "edge"), columns, values, self._width, longest, False, self._intercept
+        )
+        return rows, np.pad(np.asarray(y[first : first + count], np.float32), spare)
+
+    def weights(self) -> np.ndarray:
+        """The current weights, the intercept last."""
+        with self._layout.device():
+            arguments = self._layout.plan, self._problem, self._learners, self._carry, np.int32(self.rounds)
+            return np.array(driver.compiled(_weights, self._layout)(*arguments))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """All the state, exactly, with what identifies the optimizer."""
+        state = {f"state{i}": np.array(_raw(leaf)) for i, leaf in enumerate(jax.tree.leaves(self._carry))}
+        return {"rounds": np.array(self.rounds), "signature": self._signature, **state}
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        leaves, structure = jax.tree.flatten(self._carry)
+        expected = {f"state{i}": (_raw(leaf).shape, _raw(leaf).dtype) for i, leaf in enumerate(leaves)}
+        expected |= {
+            "rounds": ((), np.array(0).dtype),
+            "signature": (self._signature.shape, self._signature.dtype),
+        }
+        fits = {name: (array.shape, array.dtype) for name, array in snapshot.items()} == expected
+        if not (
+            fits and np.allclose(snapshot["signature"], self._signature, rtol=1e-5, atol=0, equal_nan=True)
+        ):
+            raise ValueError(
+                "this state comes from another optimizer, other hyperparameters or another dimension"
+            )
+        with self._layout.device():
+            arrays = [jnp.array(snapshot[f"state{i}"]) for i in range(len(leaves))]
+            arrays = [
+                jax.random.wrap_key_data(new) if trees.is_key(old) else new
+                for new, old in zip(arrays, leaves, strict=True)
+            ]
+        self._carry, self.rounds = jax.tree.unflatten(structure, arrays), int(snapshot["rounds"])
+
+    @functools.cached_property
+    def _signature(self) -> np.ndarray:
+        """What the optimizer does on a fixed little problem: its hyperparameters may hide in closures."""
+        numbers = [leaf for leaf in self._learners.shared if np.ndim(leaf) == 0]
+        if len(numbers) < len(self._learners.shared):  # arrays that fit only the real parameters
+            return np.concatenate([np.ravel(leaf)[:64] for leaf in self._learners.shared]).astype(float)
+        return np.concatenate([np.array(numbers, float), np.ravel(_rehearse(self._learners))])
+
+
+def _raw(leaf: Array) -> Array:
+    return jax.random.key_data(leaf) if trees.is_key(leaf) else leaf
+
+
+def _blank_problem(width: int, domain: Any) -> Problem:
+    """The problem whose rows each chunk replaces. It has no domain: the optimizer keeps its own."""
+    rows = SparseRows(
+        np.zeros(2**16 + 1, np.int32), np.zeros(1, np.int32), np.zeros(1, np.float32), width, 1, False
+    )
+    start = starting_point(None, (width,), np.float32, domain)
+    return Problem(losses.LinearModel("logistic"), start, data=(rows, np.zeros(2**16, np.float32)))
+
+
+def _play(
+    plan: Plan, problem: Problem, block: core.Block, progress: Carry, first: Array, count: Array
+) -> PyTree:
+    lanes, sums, outcome = plan.play(
+        block.learners, problem, block.draws, progress.lane, progress.sums, first, count
+    )
+    assert outcome.scores is not None
+    return progress._replace(lane=lanes, sums=sums), jnp.ravel(outcome.scores + 0 * outcome.loss)
+
+
+def _weights(plan: Plan, problem: Problem, learners: Learners, carry: Carry, played: Array) -> Array:
+    return plan.leave(learners, problem, carry, played).lane.params[0, 0]
+
+
+@jax.jit
+def _rehearse(learners: Learners) -> Array:
+    optimizer = optax.with_extra_args_support(learners.member(learners.varying).as_optax())
+    targets = jnp.array([[3.0, -0.02], [-1.0, 0.5], [2.0, 0.0], [0.5, -40.0]], jnp.float32)
+
+    def step(carry: PyTree, target: Array) -> PyTree:
+        params, state = carry
+
+        def loss(params: Array) -> Array:
+            return jnp.sum((params - target) ** 2)
+
+        value, grad = jax.value_and_grad(loss)(params)
+        updates, after = optimizer.update(grad, state, params, value=value, grad=grad, value_fn=loss)
+        return (params + updates, trees.cast_like(after, state)), params + updates
+
+    start = jnp.zeros(2, jnp.float32)
+    return jax.lax.scan(step, (start, optimizer.init(start)), targets)[1]
