@@ -125,7 +125,8 @@ def _curbed(objective: Objective, region: Intervals, step: _Step, point: Vector)
     return step
 
 
-def interior_point(objective: Objective, region: Region) -> Solution:
+def interior_point(objective: Objective, region: Region, *, polish: bool = True) -> Solution:
+    """With ``polish``, goes past the default gap where steps are cheap."""
     point = best = region.start
     least, bound = objective.value(point), objective.floor
     if not np.isfinite(least) or not point.size:
@@ -156,8 +157,8 @@ def interior_point(objective: Objective, region: Region) -> Solution:
         hopeless = not attained or not (region.is_bounded or objective.certifies_unbounded)
         if step.primal == 0 or idle > _MOST_IDLE_STEPS or (settled and hopeless):
             break
-        polished += least - bound <= default_gap(least) / 2
+        polished += least - bound <= 0.9 * default_gap(least)
         exact = least - bound <= 1e-7 * abs(least) + 1e-10
-        if settled and (exact or polished > _POLISHING_STEPS * objective.is_cheap):
+        if settled and (exact or polished > _POLISHING_STEPS * (polish and objective.is_cheap)):
             break
     return Solution(best, bound, attained=attained)

@@ -12,6 +12,8 @@ from adajax.problems.comparator.space import Space
 from adajax.problems.comparator.tables import table_of
 from adajax.problems.problem import Draw, Problem
 
+_FEW_ROWS = 1000  # so few that every prefix can afford the digits that the last one gets
+
 
 class LinearModelLosses:
     def __init__(self, problem: Problem, draw: Draw, checkpoints: tuple[int, ...], space: Space) -> None:
@@ -37,7 +39,9 @@ class LinearModelLosses:
         objective = OBJECTIVES[self._loss.name](self._loss, design, self._table.labels[rows], weights[rows])
         kept = (columns[:, None] * design.classes + np.arange(design.classes)).ravel()
         units = np.where(objective.sizes > 0, weights.sum() / objective.sizes, 1.0)
-        solution = interior_point(objective, region_of(self._space, kept, np.zeros(kept.size), units))
+        region = region_of(self._space, kept, np.zeros(kept.size), units)
+        polish = rounds == max(self._table.weights) or len(weights) <= _FEW_ROWS
+        solution = interior_point(objective, region, polish=polish)
         point = np.clip(0.0, *self._space.hull)
         point[kept] = solution.point
         return solution._replace(point=point)

@@ -20,7 +20,7 @@ from adajax.problems.comparator.solution import Cut, Vector, dot
 from adajax.problems.comparator.space import in_float64
 from adajax.problems.losses import LinearModel
 
-_CHUNK = 2**12
+_CHUNK = 2**11
 _ROUNDING = 1e-12  # of a sum of duals times features, relative to its terms
 
 
