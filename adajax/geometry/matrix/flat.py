@@ -1,5 +1,6 @@
 """Pytrees as single real vectors, and the few array operations that every matrix form shares."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,9 @@ from jax import Array, lax
 from adajax.base import trees
 from adajax.base.floats import working_dtype
 from adajax.base.node import PyTree
+
+#: Past this many entries, iterating on a structured matrix beats factoring it as a dense one.
+LARGEST_DENSE = 512
 
 
 def _is_complex(leaf: Any) -> bool:
@@ -51,7 +55,12 @@ def unravel(vector: Array, like: PyTree) -> PyTree:
 
 
 def dot(left: Array, right: Array) -> Array:
-    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+    """A matrix product in the operands' full precision."""
+    precision: Any = lax.Precision.HIGHEST
+    if jax.default_backend() == "cpu":  # the same arithmetic; under that name JAX 0.12 is 15 times slower
+        preset = lax.DotAlgorithmPreset
+        precision = preset.F64_F64_F64 if jnp.result_type(left, right).itemsize == 8 else preset.F32_F32_F32
+    return jnp.matmul(left, right, precision=precision)
 
 
 def resolution(array: Array) -> float:
@@ -88,6 +97,17 @@ def with_derivative_of(value: PyTree, other: PyTree) -> PyTree:
 @with_derivative_of.defjvp
 def _borrow_derivative(primals: tuple[PyTree, PyTree], tangents: tuple[PyTree, PyTree]) -> Any:
     return with_derivative_of(*primals), tangents[1]
+
+
+def differentiated_as(model: Callable[..., Array]) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Give a function the derivative of ``model``, a slower way to the same value, traced only if needed."""
+
+    def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
+        custom = jax.custom_jvp(function)
+        custom.defjvp(lambda primals, tangents: (custom(*primals), jax.jvp(model, primals, tangents)[1]))
+        return functools.wraps(function)(lambda *arguments: custom(*arguments))
+
+    return decorate
 
 
 def variation(value: Array) -> Array:

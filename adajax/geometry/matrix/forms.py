@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from adajax.geometry.domains import Domain
     from adajax.geometry.regularizers import Regularizer
 
-_LARGEST_DENSE = 512
-
 
 class MatrixForm(Form):
     """A symmetric H over the leaves in ``ravel_pytree`` order."""
@@ -45,7 +43,7 @@ class MatrixForm(Form):
 
     def dense(self, like: Array) -> Array | None:
         """H as an array, for vectors like this one, or None where an iterative solver would be faster."""
-        if len(like) > _LARGEST_DENSE:
+        if len(like) > flat.LARGEST_DENSE:
             return None
         return jax.vmap(self.times)(jnp.eye(len(like), dtype=like.dtype))
 

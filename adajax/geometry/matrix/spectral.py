@@ -9,7 +9,14 @@ from jax import Array, lax
 
 from adajax.base.floats import at_least
 from adajax.base.node import static
-from adajax.geometry.matrix.flat import dot, quotient, resolution, variation, with_derivative_of
+from adajax.geometry.matrix.flat import (
+    differentiated_as,
+    dot,
+    quotient,
+    resolution,
+    variation,
+    with_derivative_of,
+)
 from adajax.geometry.matrix.forms import MatrixForm
 from adajax.geometry.matrix.spectrum import Spectrum
 
@@ -54,18 +61,24 @@ class Spectral(MatrixForm):
         pull = with_derivative_of(jnp.zeros_like(basis), dot(basis, gram))
         return cls(basis, above_noise(roots), pull, shift, eps, degree, True)
 
-    def times(self, vector: Array) -> Array:
-        values = self._lifted()
-        return with_derivative_of(self._scale(values, vector), self._moving(values, self._slopes(), vector))
+    def _moving_times(self, vector: Array) -> Array:
+        across = quotient((self._lifted() - self._values())[:, None], self._roots**2)
+        return self._moving(self._lifted(), self._slopes() - across - across.T, vector)
 
+    def _moving_divide(self, vector: Array) -> Array:
+        inverses = self._inverses()
+        across = jnp.where(inverses[:, None] == 0, quotient(inverses, self._roots**2), 0)
+        return self._moving(
+            inverses, across + across.T - self._slopes() * inverses[:, None] * inverses, vector
+        )
+
+    @differentiated_as(_moving_times)
+    def times(self, vector: Array) -> Array:
+        return self._scale(self._lifted(), vector)
+
+    @differentiated_as(_moving_divide)
     def divide(self, vector: Array) -> Array:
-        values, roots = self._values(), self._roots
-        idle = (roots == 0) & (values <= (self._floor() if self.complete else 0))
-        inverses = jnp.where(idle, 0, quotient(1, values))
-        across = jnp.where(idle[:, None], quotient(inverses, roots**2), 0)
-        slopes = across + across.T - self._slopes() * inverses[:, None] * inverses
-        exact = jnp.where(roots == 0, 0, inverses) if self.complete else inverses
-        return with_derivative_of(self._scale(exact, vector), self._moving(inverses, slopes, vector))
+        return self._scale(jnp.where(self.complete & (self._roots == 0), 0, self._inverses()), vector)
 
     def spectrum(self) -> Spectrum:
         values, (rank, size) = lax.stop_gradient(self._lifted()), self.basis.shape
@@ -102,7 +115,8 @@ class Spectral(MatrixForm):
 
     def _values(self) -> Array:
         powers = self._powers()
-        return self.eps + with_derivative_of(powers, jnp.diag(self._slopes()) * self.shift)
+        slopes = quotient(1, self.degree * powers ** (self.degree - 1))
+        return self.eps + with_derivative_of(powers, slopes * self.shift)
 
     def _floor(self) -> Array:
         """A weight for G's null space that is as far above rounding as it is below every real weight."""
@@ -110,6 +124,11 @@ class Spectral(MatrixForm):
         least = jnp.min(jnp.where(self._roots > 0, self._roots, largest))
         floor = (jnp.sqrt(resolution(largest) * largest) * jnp.sqrt(least)) ** (2 / self.degree)
         return at_least(floor, float(jnp.finfo(floor.dtype).tiny) ** (1 / max(self.degree, 2)))
+
+    def _inverses(self) -> Array:
+        """0 for the null space, unless its weight is too large to magnify rounding."""
+        least = self._floor() if self.complete else noise_level(self.roots) * jnp.max(self._roots)
+        return jnp.where((self._roots == 0) & (self._values() <= least), 0, quotient(1, self._values()))
 
     def _lifted(self) -> Array:
         """H's eigenvalues, kept positive so that the subproblem has one solution."""

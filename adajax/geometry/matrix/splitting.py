@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from adajax.geometry.matrix.flat import resolution
+from adajax.geometry.matrix.flat import LARGEST_DENSE, resolution
 
 if TYPE_CHECKING:
     from adajax.geometry.matrix.subproblem import Subproblem
@@ -50,7 +50,10 @@ class Splitting:
         z = self.lift(problem, point)
         _, drive = jax.jvp(lambda problem: self.move(problem, z), (problem,), (change,))
         _, restoring = jax.linearize(lambda z: -self.move(problem, z), z)
-        dz = lax.custom_linear_solve(restoring, drive, undo, undo)
+        if len(z) <= LARGEST_DENSE:
+            dz = jnp.linalg.solve(jax.vmap(restoring, out_axes=1)(jnp.eye(len(z), dtype=z.dtype)), drive)
+        else:
+            dz = lax.custom_linear_solve(restoring, drive, undo, undo)
         return jax.jvp(lambda problem, z: problem.prox(z, self.weight), (problem, z), (change, dz))[1]
 
 

@@ -150,5 +150,9 @@ def _differentiable(problem: Subproblem, target: Array, start: Array | None) -> 
 def _implicitly(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
     point, converged = _differentiable(*primals)
     problem, change = jax.jvp(Subproblem.explicit, primals[:1], tangents[:1])
-    tangent = Splitting(problem).tangent(problem, point, change)
+    # A form's own solver may weigh the null space otherwise, and the derivative needs an exact solution.
+    exact = (
+        point if type(problem.form) is type(primals[0].form) else _differentiable(problem, *primals[1:])[0]
+    )
+    tangent = Splitting(problem).tangent(problem, exact, change)
     return (point, converged), (tangent, np.zeros(converged.shape, jax.dtypes.float0))

@@ -1,53 +1,105 @@
-"""Gram-Schmidt against many frames at once. A group of frames has axes (shift, slot, entry)."""
+"""Gram-Schmidt against many frames at once, one for each shift.
+
+Reading the frames is most of a round's cost, so they are cut into blocks with axes (shift, slot, entry), by
+groups of shifts and by runs of slots, and a block that is not in use is never read.
+"""
 
 import functools
 import itertools
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from adajax.geometry.matrix.flat import most
+from adajax.geometry.matrix.flat import dot, most
 
-_MOST_PASSES = 3
+Group = tuple[Array, ...]
+
+_RUNS = 4
+_FEWEST_SLOTS_TO_CUT = 96
+_MOST_PASSES = 4
 
 
-def outside(groups: tuple[Array, ...], in_use: Array, filled: Array, vectors: Array, spare: Array) -> Array:
+def blank(groups: tuple[int, ...], slots: int, entries: int, dtype: Any) -> tuple[Group, ...]:
+    """Unused blocks are empty rather than absent: optax wants one structure for all parameters."""
+    run = slots if slots < _FEWEST_SLOTS_TO_CUT else -(-slots // _RUNS)
+    lengths = np.diff(np.minimum(run * np.arange(_RUNS + 1), slots))
+    return tuple(tuple(jnp.zeros((shifts, n, entries), dtype) for n in lengths) for shifts in groups)
+
+
+def outside(groups: tuple[Group, ...], in_use: Array, filled: Array, vectors: Array, spare: Array) -> Array:
     """What is left of each shift's vector outside the ``filled`` slots of its frame.
 
     Only the first ``in_use`` groups are touched. ``spare`` is squared length that a vector has elsewhere.
     """
-    parts = zip(groups, _by_group(groups, vectors), _by_group(groups, spare), strict=True)
-    return jnp.concatenate(
-        [
-            _outside(group, index < in_use, filled, *own)
-            for index, (group, *own) in enumerate(parts)
-            if len(group)
-        ]
-    )
+    left = []
+    for index, (group, shifts) in enumerate(_with_ranges(groups)):
+        compute = functools.partial(_outside, group, filled, spare[shifts])
+        if len(own := vectors[shifts]):
+            left.append(lax.cond(index < in_use, compute, lambda same: same, own) if index else compute(own))
+    return jnp.concatenate(left)
 
 
-def extended(groups: tuple[Array, ...], vectors: Array, slot: Array) -> tuple[Array, ...]:
+def extended(groups: tuple[Group, ...], vectors: Array, slot: Array) -> tuple[Group, ...]:
+    """The frames with ``vectors`` in ``slot``.
+
+    Later slots are not filled, so a block that lies wholly after it may take the vectors too, where
+    the clamped index puts them.
+    """
+
+    def written(block: Array, own: Array, start: int) -> Array:
+        place, last = slot - start, block.shape[1] - 1
+        if start + last + 1 < _slots(groups[0]):
+            own = jnp.where(place > last, block[:, last], own)
+        return lax.dynamic_update_index_in_dim(block, own, place, 1, allow_negative_indices=False)
+
     return tuple(
-        lax.dynamic_update_index_in_dim(group, own, slot, 1, allow_negative_indices=False)
-        for group, own in zip(groups, _by_group(groups, vectors), strict=True)
+        tuple(
+            written(block, vectors[shifts], start) if block.size else block for block, start in _runs(group)
+        )
+        for group, shifts in _with_ranges(groups)
     )
 
 
-def _by_group(groups: tuple[Array, ...], array: Array) -> list[Array]:
-    ends = np.cumsum([0, *map(len, groups)])
-    return [array[a:b] for a, b in itertools.pairwise(ends)]
+def _slots(group: Group) -> int:
+    return sum(block.shape[1] for block in group)
 
 
-def _outside(group: Array, wanted: Array, filled: Array, vectors: Array, spare: Array) -> Array:
-    contract = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+def _with_ranges(groups: tuple[Group, ...]) -> list[tuple[Group, slice]]:
+    ends = itertools.pairwise(np.cumsum([0, *(len(group[0]) for group in groups)]))
+    return [(group, slice(a, b)) for group, (a, b) in zip(groups, ends, strict=True)]
 
-    def subtract(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        before, _, passes = state
-        shares = jnp.where(filled, contract("jkn,jn->jk", group, before), 0)
-        after = before - contract("jk,jkn->jn", shares, group)
+
+def _runs(group: Group) -> list[tuple[Array, int]]:
+    """Each block with its first slot."""
+    return [(block, _slots(group[:index])) for index, block in enumerate(group)]
+
+
+def _subtract(block: Array, filled: Array, vectors: Array) -> Array:
+    return vectors - jax.vmap(dot)(jnp.where(filled, jax.vmap(dot)(block, vectors), 0), block)
+
+
+def _one_pass(group: Group, filled: Array, vectors: Array) -> Array:
+    for block, start in _runs(group):
+        own = filled[start : start + block.shape[1]]
+        subtract = functools.partial(_subtract, block, own)
+        if start == 0:
+            vectors = subtract(vectors)
+        elif block.size:
+            vectors = lax.cond(most(jnp.any(own)), subtract, lambda same: same, vectors)
+    return vectors
+
+
+def _outside(group: Group, filled: Array, spare: Array, vectors: Array) -> Array:
+    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        before, passes, _ = state
+        after = _one_pass(group, filled, before)
         # A vector that lost most of its length is largely rounding, and needs another pass (Kahan).
-        shrank = jnp.any(jnp.sum(shares**2, axis=1) > 3 * (jnp.sum(after**2, axis=1) + spare))
-        return after, most(shrank) & (passes < _MOST_PASSES), passes + 1
+        again = jnp.any(jnp.sum(before**2 - 4 * after**2, axis=1) > 3 * spare)
+        if len(vectors) == 1:  # the inverse itself, where no small weight damps what rounding is left
+            again |= passes > 0
+        return after, passes + 1, most(again) & (passes + 1 < _MOST_PASSES)
 
-    return lax.while_loop(lambda state: state[1], subtract, (vectors, wanted, jnp.int32(1)))[0]
+    return lax.while_loop(lambda state: state[2], advance, (vectors, jnp.int32(0), jnp.asarray(True)))[0]

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from adajax.base import checks, trees
-from adajax.base.floats import at_least, at_most, like
+from adajax.base.floats import like
 from adajax.base.node import Number, PyTree, static
 from adajax.geometry.matrix import flat
 from adajax.geometry.matrix.forms import Matrix, MatrixForm
 from adajax.geometry.matrix.spectral import noise_level
 from adajax.methods.matrix import quadrature, root
 from adajax.methods.matrix.ledger import Ledger
-from adajax.methods.matrix.rules import Coupling
+from adajax.methods.matrix.rules import Coupling, largest_entry, within_range
 
 MAX_SIZE = 4096
 _SMALL = 16  # up to this size a round costs its dispatch, so a longer sum is free
@@ -57,13 +57,13 @@ class Full(Coupling):
     def update(self, state: Sum, grads: PyTree, clock: Array) -> Sum:
         if not state.latest.size:
             return state
-        gradient = _within_range(flat.ravel(grads).astype(state.latest.dtype))
+        gradient = within_range(flat.ravel(grads).astype(state.latest.dtype))
         gram = flat.with_derivative_of(state.gram, state.gram + jnp.outer(gradient, gradient))
         ledger, gradient, eps, offset = lax.stop_gradient(
             (state.ledger, gradient, like(self.eps, gradient), like(self.eps_root, gradient))
         )
-        recorded, coordinates, inverses = ledger.record(gradient, clock, _ladder(gradient), offset, eps)
-        return Sum(recorded, _step(recorded, coordinates, inverses, ledger.tally.rank, eps), gram)
+        ledger, inverses, lone = ledger.record(gradient, clock, _ladder(gradient), offset, eps)
+        return Sum(ledger, _step(ledger, inverses, lone, eps), gram)
 
     def form(self, state: Sum, clock: Array) -> MatrixForm:
         if not state.latest.size:
@@ -72,18 +72,18 @@ class Full(Coupling):
 
     def gradient_cost(self, state: Sum) -> Array:
         trace = self.replace(eps=0.0, eps_root=0.0).form(state, jnp.int32(0)).trace()
-        # A sum this large may hold a gradient that was scaled down, and then no theorem applies.
-        return jnp.where(trace < _largest_entry(trace) / 2, 2 * trace, jnp.inf)
+        # A sum this large may hold a gradient that was limited, and then no theorem applies.
+        return jnp.where(trace < largest_entry(trace) / 2, 2 * trace, jnp.inf)
 
 
-def _step(ledger: Ledger, coordinates: Array, inverses: Array, old_rank: Array, eps: Array) -> Array:
+def _step(ledger: Ledger, inverses: Array, lone: Array, eps: Array) -> Array:
     eps, offset = eps / ledger.scales.unit, jnp.sqrt(ledger.scales.offset) / ledger.scales.unit
-    summed = jnp.sum(root.shares(ledger, eps)[:, None] * inverses, axis=0)
+    summed = flat.dot(root.shares(ledger, eps), inverses)
     # A gradient orthogonal to all before it is an eigenvector, so its step needs no approximation.
-    is_new = (ledger.tally.rank > old_rank) & (jnp.sum(coordinates != 0) == 1)
-    is_new &= jnp.argmax(coordinates != 0) == ledger.tally.rank - 1
-    exact = flat.quotient(coordinates, eps + jnp.hypot(coordinates, offset))
-    return flat.dot(jnp.where(is_new, exact, summed), ledger.basis)
+    exact = jnp.where(
+        jnp.arange(ledger.size) == ledger.tally.rank - 1, lone / (eps + jnp.hypot(lone, offset)), 0
+    )
+    return flat.dot(jnp.where(lone > 0, exact, summed), ledger.basis)
 
 
 def _period(size: int) -> int:
@@ -96,14 +96,4 @@ def _ladder(vector: Array) -> quadrature.Ladder:
     widest = noise_level(vector) / (2 * _period(len(vector)) ** 0.5)
     if len(vector) <= _SMALL:
         return quadrature.root_ladder((widest,), 2 * eps, vector.dtype)
-    return quadrature.root_ladder((1 / 150, 1 / 80_000, widest), 160 * eps, vector.dtype)
-
-
-def _largest_entry(array: Array) -> float:
-    return 2.0 ** (jnp.finfo(array.dtype).maxexp - 30)
-
-
-def _within_range(gradient: Array) -> Array:
-    """The same direction, with room to sum. An infinite gradient becomes NaN."""
-    peak = lax.stop_gradient(jnp.max(jnp.abs(gradient)))
-    return gradient * at_most(_largest_entry(gradient) / at_least(peak, 1), 1)
+    return quadrature.root_ladder((1 / 30, 1 / 18_000, widest), 160 * eps, vector.dtype)

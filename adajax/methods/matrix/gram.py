@@ -53,7 +53,7 @@ class Gram(Coupling):
         if state.ledger is None or not gradient.size:
             return state
         ledger, gradient, eps = lax.stop_gradient((state.ledger, gradient, like(self.eps, gradient)))
-        ledger, _, inverses = ledger.record(
+        ledger, inverses, _ = ledger.record(
             gradient, clock, quadrature.inverse_ladder(eps.dtype), eps, 0 * eps
         )
         return Sum(ledger, flat.dot(inverses[0], ledger.basis) / ledger.scales.unit, state.gram)
@@ -92,11 +92,11 @@ class Factored(MatrixForm):
     def spectrum(self) -> Spectrum:
         return self._spectral().spectrum()
 
+    @flat.differentiated_as(lambda self, vector: self._spectral().divide(vector))
     def divide(self, vector: Array) -> Array:
-        ledger = lax.stop_gradient(self.ledger)
-        (length, _, inverses), unit = root.resolved(ledger, lax.stop_gradient(vector)), ledger.scales.unit
-        value = flat.dot(inverses[0], ledger.basis) * (length / unit / unit)
-        return flat.with_derivative_of(value, self._spectral().divide(vector))
+        (length, _, inverses), unit = root.resolved(self.ledger, vector), self.ledger.scales.unit
+        return flat.dot(inverses[0], self.ledger.basis) * (length / unit / unit)
 
+    @flat.differentiated_as(lambda self, vector: self._spectral().divide(vector))
     def divide_latest(self, gradient: Array) -> Array:
-        return flat.with_derivative_of(self.latest, self._spectral().divide(gradient))
+        return self.latest

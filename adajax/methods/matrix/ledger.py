@@ -7,9 +7,9 @@ outside that frame, scaled once more, is ``(G + s)^-1`` times it. G is never for
 to squaring.
 """
 
-import functools
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,6 +18,7 @@ from adajax.base.floats import at_least
 from adajax.geometry.matrix.flat import change_if, dot, most, quotient
 from adajax.geometry.matrix.spectral import above_noise, decompose, noise_level
 from adajax.methods.matrix import frames
+from adajax.methods.matrix.frames import Group
 from adajax.methods.matrix.quadrature import Ladder
 
 
@@ -51,11 +52,12 @@ class Tally(NamedTuple):
 
 
 class Ledger(NamedTuple):
-    rows: Array
+    #: ``rows``, flat: XLA would otherwise transpose the matrix for LAPACK in every round.
+    entries: Array
     basis: Array
     scales: Scales
     tally: Tally
-    frames: tuple[Array, ...]
+    frames: tuple[Group, ...]
 
     @classmethod
     def blank(cls, size: int, period: int, ladder: Ladder) -> "Ledger":
@@ -63,16 +65,22 @@ class Ledger(NamedTuple):
         zero, one = jnp.zeros((), dtype), jnp.ones((), dtype)
         scales = _scales(jnp.zeros(size, dtype), zero, one * _least_unit(dtype), ladder, 0, jnp.int32(period))
         tally = Tally(jnp.int32(0), zero, zero, zero, jnp.asarray(False), jnp.int32(period - 1))
-        blanks = tuple(jnp.zeros((group, period, size + period), dtype) for group in ladder.groups)
-        return cls(jnp.zeros((size + period, size), dtype), jnp.eye(size, dtype=dtype), scales, tally, blanks)
+        blanks = frames.blank(ladder.groups, period, size + period, dtype)
+        return cls(
+            jnp.zeros((size + period) * size, dtype), jnp.eye(size, dtype=dtype), scales, tally, blanks
+        )
 
     @property
     def size(self) -> int:
-        return self.rows.shape[1]
+        return len(self.basis)
+
+    @property
+    def rows(self) -> Array:
+        return self.entries.reshape(-1, self.size)
 
     @property
     def period(self) -> int:
-        return len(self.rows) - self.size
+        return len(self.entries) // self.size - self.size
 
     @property
     def live(self) -> Array:
@@ -86,32 +94,44 @@ class Ledger(NamedTuple):
     def record(
         self, gradient: Array, count: Array, ladder: Ladder, offset: Array, least_unit: Array
     ) -> tuple["Ledger", Array, Array]:
-        """The ledger with round ``count``'s gradient in it, its coordinates, and their ``resolve``."""
-        slot, length = lax.rem(count - 1, jnp.int32(self.period)), trees.norm(gradient)
+        """The ledger with round ``count``'s gradient in it, and the gradient's ``resolve``.
+
+        The third result is its length in the unit if it is orthogonal to all before it, and otherwise 0.
+        """
+        slot = lax.rem(count - 1, jnp.int32(self.period))
 
         def refresh(parts: tuple[Any, ...]) -> tuple[Any, ...]:
-            rows, basis, scales, tally = _refreshed(parts[0], slot, length, ladder, offset, least_unit)
-            return rows, basis, scales, tally, dot(basis, gradient / scales.unit)
+            length, rows = trees.norm(gradient), parts[0].reshape(-1, self.size)
+            rows, basis, scales, tally = _refreshed(rows, slot, length, ladder, offset, least_unit)
+            return rows.ravel(), basis, scales, tally, dot(basis, gradient / scales.unit), length
 
-        coordinates = dot(self.basis, gradient / self.scales.unit)
+        measured = gradient / self.scales.unit  # if this overflows, a refresh follows
+        coordinates, length = dot(self.basis, measured), jnp.sqrt(dot(measured, measured)) * self.scales.unit
         outgrown = jnp.maximum(jnp.hypot(self.tally.reach, length), least_unit) > self.scales.unit
         stale = (slot <= self.tally.last_slot) | outgrown | (offset != self.scales.offset)
         stale |= self._is_in_doubt(coordinates, length)
-        rows, basis, scales, tally, coordinates = change_if(stale, refresh, (*self[:4], coordinates))
+        entries, basis, scales, tally, coordinates, length = change_if(
+            stale, refresh, (*self[:4], coordinates, length)
+        )
         tally = tally._replace(
             least_reach=jnp.maximum(tally.least_reach, length),
             reach=jnp.hypot(tally.reach, length),
             last_slot=slot,
         )
-        rows = lax.dynamic_update_index_in_dim(rows, gradient, self.size + slot, 0)
-        return Ledger(rows, basis, scales, tally, self.frames)._extended(coordinates, slot)
+        place = (self.size + slot) * self.size
+        entries = lax.dynamic_update_slice(entries, gradient, (place,), allow_negative_indices=False)
+        return Ledger(entries, basis, scales, tally, self.frames)._extended(coordinates, slot)
+
+    def _distance(self, coordinates: Array) -> Array:
+        """From the span."""
+        return jnp.sqrt(dot(jnp.where(self.live, 0, coordinates), coordinates))
 
     def _is_in_doubt(self, coordinates: Array, length: Array) -> Array:
         """Whether a gradient may only seem to leave the span, because the basis is known too roughly.
 
         A row made from nearly dependent gradients points a little astray, and stays so until a refresh.
         """
-        tally, distance = self.tally, jnp.sqrt(jnp.sum(jnp.where(self.live, 0, coordinates) ** 2))
+        tally, distance = self.tally, self._distance(coordinates)
         noise = noise_level(coordinates) * tally.least_reach / self.scales.unit
         return tally.mixed & (noise < distance) & (distance * tally.least_root < 4 * noise * length)
 
@@ -125,29 +145,36 @@ class Ledger(NamedTuple):
 
     def _extended(self, coordinates: Array, slot: Array) -> tuple["Ledger", Array, Array]:
         """Add a gradient to the frames, and to the span if it leaves the span by more than rounding would."""
-        (rank, least_root, least_reach, *_), scaling = self.tally, self.scales.scaling
-        stray = jnp.where(self.live, 0, coordinates)
-        distance, fresh = jnp.sqrt(jnp.sum(stray**2)), jnp.arange(self.size + self.period) == rank
+        distance, scaling = self._distance(coordinates), self.scales.scaling
         left = self._outside_frames(coordinates, slot, (distance * scaling[:, -1]) ** 2)
-        squares = jnp.sum(left**2, axis=1)
+        squares = jax.vmap(dot)(left, left)
         # The singular value that would appear is the distance over the length of what is left.
         root = distance * lax.rsqrt(squares[0]) * self.scales.unit
-        admitted = root > noise_level(coordinates) * least_reach
-        newest = jnp.where(admitted, distance, 0)
-        turn = functools.partial(_turned, jnp.where(admitted, quotient(stray, distance), 0), rank)
-        left += jnp.where(fresh, (newest * scaling[:, -1])[:, None], 0)
-        inverse_length = lax.rsqrt(squares + (newest * scaling[:, -1]) ** 2)[:, None]
+        admitted = root > noise_level(coordinates) * self.tally.least_reach
+
+        def admit(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+            basis, tally, left, squares, _ = parts
+            newest = jnp.where(admitted, distance, 0)
+            entry, fresh = newest * scaling[:, -1], jnp.arange(left.shape[1]) == tally.rank
+            direction = quotient(jnp.where(self.live, 0, coordinates), newest)
+            lone = jnp.where(jnp.any(self.live & (coordinates != 0)), 0, newest)
+            left, squares = left + jnp.where(fresh, entry[:, None], 0), squares + entry**2
+            return _turned(direction, tally.rank, basis), _widened(tally, admitted, root), left, squares, lone
+
+        tally = self.tally._replace(mixed=self.tally.mixed | ~admitted)
+        parts = self.basis, tally, left, squares, jnp.zeros_like(root)
+        basis, tally, left, squares, lone = change_if(admitted, admit, parts)
+        inverse_length = lax.rsqrt(squares)[:, None]
         ledger = self._replace(
-            basis=change_if(admitted, turn, self.basis),
-            tally=self.tally._replace(
-                rank=rank + admitted.astype(rank.dtype),
-                least_root=jnp.where(admitted & ((root < least_root) | (rank == 0)), root, least_root),
-                mixed=self.tally.mixed | ~admitted,
-            ),
-            frames=frames.extended(self.frames, left * inverse_length, slot),
+            basis=basis, tally=tally, frames=frames.extended(self.frames, left * inverse_length, slot)
         )
-        coordinates = jnp.where(self.live, coordinates, jnp.where(fresh[: self.size], newest, 0))
-        return ledger, coordinates, left[:, : self.size] * inverse_length * (scaling * inverse_length)
+        return ledger, left[:, : self.size] * inverse_length * (scaling * inverse_length), lone
+
+
+def _widened(tally: Tally, admitted: Array, root: Array) -> Tally:
+    is_least = admitted & ((root < tally.least_root) | (tally.rank == 0))
+    rank = tally.rank + admitted.astype(tally.rank.dtype)
+    return tally._replace(rank=rank, least_root=jnp.where(is_least, root, tally.least_root))
 
 
 def _turned(direction: Array, row: Array, basis: Array) -> Array:
@@ -180,7 +207,7 @@ def _refreshed(
     left, roots, basis = decompose(rows)
     roots, reach = above_noise(roots), jnp.hypot(roots[0], jnp.sqrt(offset))
     expected = jnp.maximum(trees.norm(rows[size:]), length * period**0.5)
-    unit = at_least(jnp.maximum(2 * jnp.hypot(reach, expected), least_unit), _least_unit(rows.dtype))
+    unit = at_least(jnp.maximum(1.25 * jnp.hypot(reach, expected), least_unit), _least_unit(rows.dtype))
     too_narrow = jnp.hypot(roots[-1], jnp.sqrt(offset)) / unit < ladder.least_roots[:-1]
     scales = _scales(roots, offset, unit, ladder, jnp.sum(too_narrow, dtype=jnp.int32), slot)
     rank = jnp.sum(roots != 0, dtype=jnp.int32)

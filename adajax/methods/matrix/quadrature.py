@@ -55,4 +55,4 @@ def root_ladder(least_roots: tuple[float, ...], tolerance: float, dtype: np.dtyp
 def inverse_ladder(dtype: np.dtype) -> Ladder:
     """``1 / x`` itself, with a shift far below any eigenvalue that counts."""
     one = np.ones((1, 1), dtype)
-    return Ladder(one * np.finfo(dtype).eps ** 3.5, one, np.zeros(1, dtype), (1, *[0] * (GROUPS - 1)))
+    return Ladder(one * np.finfo(dtype).eps ** 3, one, np.zeros(1, dtype), (1, *[0] * (GROUPS - 1)))

@@ -2,12 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from adajax.base import trees
 from adajax.base.floats import at_least, like
 from adajax.geometry import L2Ball, roots
-from adajax.geometry.matrix.flat import dot, quotient, resolution, with_derivative_of
+from adajax.geometry.matrix.flat import differentiated_as, dot, quotient, resolution
 from adajax.geometry.matrix.forms import MatrixForm
 from adajax.geometry.matrix.spectral import Spectral
 from adajax.geometry.matrix.spectrum import Spectrum
@@ -21,6 +21,7 @@ def shares(ledger: Ledger, eps: Array) -> Array:
     return ledger.scales.weights * (shifts / (shifts + eps**2))
 
 
+@jax.jit  # traced once, however many vectors a round has
 def resolved(ledger: Ledger, vector: Array) -> tuple[Array, Array, Array]:
     """A vector's length, and for the unit vector along it, its coordinates and their ``resolve``."""
     length = trees.norm(vector)
@@ -46,22 +47,22 @@ class Root(MatrixForm):
     def trace(self) -> Array:
         return self.explicit().trace()
 
+    @differentiated_as(lambda self, vector: self.explicit().times(vector))
     def times(self, vector: Array) -> Array:
-        ledger, eps, fixed = lax.stop_gradient((self.ledger, self.eps, vector))
-        (length, coordinates, inverses), scales = resolved(ledger, fixed), ledger.scales
+        ledger, scales = self.ledger, self.ledger.scales
+        length, coordinates, inverses = resolved(ledger, vector)
         inside = dot(scales.weights, coordinates - scales.shifts[:, None] * inverses) * scales.unit
         rooted = jnp.where(ledger.live, inside, jnp.sqrt(scales.offset) * coordinates)
-        value = eps * fixed + length * dot(rooted, ledger.basis)
-        return with_derivative_of(value, self.explicit().times(vector))
+        return self.eps * vector + length * dot(rooted, ledger.basis)
 
+    @differentiated_as(lambda self, vector: self.explicit().divide(vector))
     def divide(self, vector: Array) -> Array:
-        ledger, eps, fixed = lax.stop_gradient((self.ledger, self.eps, vector))
-        (length, _, inverses), unit = resolved(ledger, fixed), ledger.scales.unit
-        value = dot(dot(shares(ledger, eps / unit), inverses), ledger.basis) * (length / unit)
-        return with_derivative_of(value, self.explicit().divide(vector))
+        (length, _, inverses), unit = resolved(self.ledger, vector), self.ledger.scales.unit
+        return dot(dot(shares(self.ledger, self.eps / unit), inverses), self.ledger.basis) * (length / unit)
 
+    @differentiated_as(lambda self, vector: self.explicit().divide(vector))
     def divide_latest(self, gradient: Array) -> Array:
-        return with_derivative_of(self.latest, self.explicit().divide(gradient))
+        return self.latest
 
     def shortcut(self, problem: Subproblem) -> tuple[Array, Array] | None:
         if not isinstance(problem.domain, L2Ball) or problem.regularizer is not None:

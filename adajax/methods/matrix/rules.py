@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import optax
-from jax import Array
+from jax import Array, lax
 
 from adajax.base import trees
-from adajax.base.floats import Total, like
+from adajax.base.floats import Total, clip, like
 from adajax.base.node import Number, PyTree
 from adajax.geometry.matrix import flat
 from adajax.geometry.matrix.forms import MatrixForm
@@ -26,6 +26,17 @@ class Coupling(Metric):
 
     @abc.abstractmethod
     def form(self, state: PyTree, clock: PyTree) -> MatrixForm: ...
+
+
+def largest_entry(array: Array) -> float:
+    """The limit on gradients where nothing is squared: 3e32 in float32."""
+    return 2.0 ** (jnp.finfo(array.dtype).maxexp - 20)
+
+
+def within_range(gradient: Array) -> Array:
+    """``gradient`` with room to sum. An infinite one becomes NaN."""
+    limit = largest_entry(gradient)
+    return clip(gradient, -limit, limit) + 0 * lax.stop_gradient(gradient)
 
 
 class Searched(NamedTuple):
@@ -100,6 +111,9 @@ class MatrixDescent(Searching, MirrorDescent):
 class MatrixAveraging(Searching, DualAveraging):
     def _blank(self, params: PyTree) -> Memory:
         return DualAveraging.blank_memory(self, params)
+
+    def limited(self, grads: PyTree) -> PyTree:
+        return flat.unravel(within_range(flat.ravel(super().limited(grads))), grads)
 
     def _pull(self, form: MatrixForm, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Pull:
         direction = flat.ravel(memory.direction)
