@@ -61,6 +61,10 @@ class Features:
         check_range("bits", self.bits, 1, MAX_BITS)
         check_range("dimension", self.dimension, 1, MAX_DIMENSION)
         check_range("first_index", self.first_index, 0, 1)
+        if not isinstance(self.date_format, str | None):
+            raise ValueError(f"date_format must be text, not {self.date_format!r}")
+        if len({name_key(name) for name, _ in self.columns}) < len(self.columns):
+            raise ValueError("two columns have the same name")
         for name, kind in self.columns:
             check_choice(f"the kind of column {name!r}", kind, KINDS)
         if self.format == "table" and self.dimension != table_dimension(self.columns, self.bits):
@@ -79,6 +83,10 @@ class Features:
     def names(self, *kinds: str) -> list[str]:
         """The names of the columns of these kinds. The numeric ones, in order, are X's first columns."""
         return [name for name, kind in self.columns if kind in kinds]
+
+    def agrees_with(self, other: "Features") -> bool:
+        """Whether both give a row the same features and label, however each spells its dates."""
+        return dataclasses.replace(self, date_format=other.date_format) == other
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as values that `json.dumps` accepts."""

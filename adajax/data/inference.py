@@ -61,12 +61,16 @@ def _is_criteo(table: Table, head: Batch) -> bool:
 
 
 def _chosen_kinds(table: Table, names: list[str], options: Options) -> dict[str, str]:
-    kinds = {_find(table, names, column, "kinds"): kind for column, kind in (options.kinds or {}).items()}
-    kinds |= {_find(table, names, column, "drop"): "drop" for column in options.drop or ()}
+    kinds = {
+        find_column(table, names, column, "kinds"): kind for column, kind in (options.kinds or {}).items()
+    }
+    kinds |= {find_column(table, names, column, "drop"): "drop" for column in options.drop or ()}
     if options.label is False:
         return kinds
     label = (
-        _default_label(table, names) if options.label is None else _find(table, names, options.label, "label")
+        _default_label(table, names)
+        if options.label is None
+        else find_column(table, names, options.label, "label")
     )
     return kinds | {label: "label"}
 
@@ -95,7 +99,7 @@ def _default_label(table: Table, names: list[str]) -> str:
     )
 
 
-def _find(table: Table, names: list[str], column: str | int, option: str) -> str:
+def find_column(table: Table, names: list[str], column: str | int, option: str) -> str:
     """The column with this name or at this position. A command line gives positions as text."""
     for name in names:
         if isinstance(column, str) and name_key(name) == name_key(column):

@@ -3,7 +3,8 @@
 import functools
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -64,6 +65,9 @@ class LibsvmFile:
                 read = functools.partial(self._read, block, features)
                 yield Part(read, functools.partial(_count_rows, block), file.progress)
 
+    def text_columns(self, columns: Sequence[str | int]) -> NoReturn:
+        raise ValueError(f"{self.name}: a LIBSVM file has no column {columns[0]!r}")
+
     def _read(self, block: Block, features: Features) -> Chunk:
         try:
             return self._parse(block.data, features)
@@ -88,6 +92,7 @@ class LibsvmFile:
         labelled = data if self._has_labels else _ROW.sub(b"0 ", data)
         X, y = load_svmlight_file(io.BytesIO(labelled), dtype=np.float32, zero_based=True)
         _check_rows(X, features)
+        X = _within_width(X, features, self._options.ignore_unseen)
         arrays = X.data, (X.indices - features.first_index).astype(np.int32), X.indptr.astype(np.int32)
         X = csr_matrix(arrays, shape=(len(y), features.dimension))
         return X, _checked_labels(
@@ -104,10 +109,18 @@ def _check_rows(X: csr_matrix, features: Features) -> None:
         raise ValueError("a value is NaN, infinite or too large for float32")
     if X.indices.min(initial=1) < features.first_index:
         raise ValueError("index 0, but the features start at 1; train with first_index=0")
-    if (most := int(X.indices.max(initial=0))) - features.first_index >= features.dimension:
-        raise ValueError(
-            f"index {most} is past the {features.dimension} features; train with a larger dimension="
-        )
+
+
+def _within_width(X: csr_matrix, features: Features, ignore_unseen: bool) -> csr_matrix:
+    end = features.first_index + features.dimension
+    if (most := int(X.indices.max(initial=0))) < end:
+        return X
+    if not ignore_unseen:
+        remedy = "train with a larger dimension=, or pass ignore_unseen=True"
+        raise ValueError(f"index {most} is past the {features.dimension} features; {remedy}")
+    X.data[X.indices >= end] = 0
+    X.eliminate_zeros()
+    return X
 
 
 def _checked_labels(y: np.ndarray, features: Features) -> np.ndarray:

@@ -18,6 +18,8 @@ _LIBSVM_OPTIONS = ("dimension", "first_index")
 _INFERENCE_OPTIONS = ("kinds", "drop", "classes", *_LIBSVM_OPTIONS)
 _TABLE_OPTIONS = ("kinds", "drop", "date_format", "separator", "header", "quoted", "decimal")
 
+LAYOUT_OPTIONS = ("format", "separator", "header", "quoted", "decimal", "encoding")
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
@@ -37,6 +39,7 @@ class Options:
     quoted: bool | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
+    ignore_unseen: bool = False
 
     def __post_init__(self) -> None:
         check_range("bits", self.bits, 1, MAX_BITS)

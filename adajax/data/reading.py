@@ -5,15 +5,18 @@ from __future__ import annotations
 import collections
 import dataclasses
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from adajax.data.features import Features, check_range
 from adajax.data.options import Options
 from adajax.data.parts import Chunk, Part
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # Beyond this, the one thread that cuts the file into blocks is the limit.
 _MOST_THREADS = 4
@@ -26,19 +29,30 @@ class _Source(Protocol):
 
     def parts(self, features: Features) -> Iterator[Part[Chunk]]: ...
 
+    def text_columns(self, columns: Sequence[str | int]) -> Iterator[pa.Table]: ...
+
 
 class Stream:
     """An iterator of `(X, y)` chunks, which threads read a few chunks ahead.
 
     Attributes:
+        source, options: What is read, and what the caller said about it.
+        name: The source's name in messages.
         features: The settings that the rows are read with.
         rows: How many rows came before the next chunk, skipped ones included.
         progress: The share of the source that they took up, from 0 to 1.
     """
 
-    def __init__(self, source: _Source, features: Features, skip: int) -> None:
-        self.features, self.rows, self.progress = features, skip, 0.0
-        self._chunks = _chunks(source.name, source.parts(features), skip)
+    def __init__(self, source: Any, options: Options, features: Features | None, skip: int) -> None:
+        self._opened = _open(source, options, features)
+        self.source, self.options, self.name = source, options, self._opened.name
+        self.features = features or self._opened.infer()
+        self._start_after(skip)
+
+    def _start_after(self, rows: int) -> None:
+        check_range("skip", rows, 0, 2**63 - 1)
+        self.rows, self.progress = rows, 0.0
+        self._chunks = _chunks(self.name, self._opened.parts(self.features), rows)
 
     def __iter__(self) -> Stream:
         return self
@@ -47,6 +61,15 @@ class Stream:
         (X, y), self.progress = next(self._chunks)
         self.rows += X.shape[0]
         return X, y
+
+    def seek(self, rows: int) -> None:
+        """Go on from after this many rows of the source, forwards or backwards."""
+        self.close()
+        self._start_after(rows)
+
+    def text_columns(self, columns: Sequence[str | int]) -> Iterator[pa.Table]:
+        """These columns as text, such as the rows' ids: an Arrow table for each chunk from the first row."""
+        return self._opened.text_columns(columns)
 
     def close(self) -> None:
         """Stop early, and release the file and the threads."""
@@ -74,13 +97,11 @@ def stream(
     The same source and arguments always give the same chunks. `skip` leaves out that many rows and moves no
     later boundary. A row's indices are not sorted, and may repeat; repeated entries add up.
     """
-    check_range("skip", skip, 0, 2**63 - 1)
     settings = Options(label, bits, **options)
     if features is not None:
         settings.check_agrees_with(features)
         features = dataclasses.replace(features, date_format=settings.date_format or features.date_format)
-    opened = _open(source, settings, features)
-    return Stream(opened, features or opened.infer(), skip)
+    return Stream(source, settings, features, skip)
 
 
 def load(
@@ -100,7 +121,8 @@ def load(
         bits: Categories, words and dates are hashed into 2**bits features.
         features: A training file's settings, from `infer_features`, in place of inferring them.
         **options: `kinds`, `drop`, `classes`, `dimension`, `first_index`, `date_format`, `format`,
-            `separator`, `header`, `quoted`, `decimal` and `encoding` override what is inferred.
+            `separator`, `header`, `quoted`, `decimal` and `encoding` override what is inferred, and
+            `ignore_unseen` leaves out LIBSVM indices past the width.
             docs/data.md describes them.
 
     Returns:

@@ -1,13 +1,13 @@
 """A table read with given `Features`: which of its columns is which, and its rows as chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from adajax.data import values
 from adajax.data.encoding import Encoder
 from adajax.data.features import HASHED_KINDS, NUMERIC_KINDS, Column, Features, name_key
-from adajax.data.inference import infer_table, listed
+from adajax.data.inference import find_column, infer_table, listed
 from adajax.data.kinds import SAMPLE_ROWS, are_numbers, present_values
 from adajax.data.options import Options
 from adajax.data.parts import Batch, Chunk, Part, Table
@@ -17,6 +17,7 @@ class TableSource:
     def __init__(self, table: Table, options: Options) -> None:
         self.name, self._table, self._options = table.name, table, options
         self._inferred: Features | None = None
+        self._width = 0
 
     def infer(self) -> Features:
         self._inferred = infer_table(self._table, self._options)
@@ -25,13 +26,25 @@ class TableSource:
     def parts(self, features: Features) -> Iterator[Part[Chunk]]:
         is_own = features is self._inferred
         positions = _in_order(features.columns) if is_own else _positions(self._table, features)
-        width = max(positions.values()) + 1
+        self._width = max(positions.values()) + 1
         unread = features.names("drop", "label") if self._options.label is False else features.names("drop")
         positions = {name: at for name, at in positions.items() if name not in unread}
         numbers = _numeric_names(features)
         numeric = {at: name in numbers for name, at in positions.items()}
         encoder = Encoder(features, positions, self._table.decimal)
-        return (_encoded(part, encoder) for part in self._table.parts(numeric, width))
+        return (_encoded(part, encoder) for part in self._table.parts(numeric, self._width))
+
+    def text_columns(self, columns: Sequence[str | int]) -> Iterator[pa.Table]:
+        names = self._table.header or [str(at) for at in range(self._table.width)]
+        chosen = {
+            name: names.index(name) for name in (find_column(self._table, names, c, "keep") for c in columns)
+        }
+        for part in self._table.parts(dict.fromkeys(chosen.values(), False), self._width):
+            batch = part.read()
+            if len(
+                table := pa.table({name: values.strings(batch.columns[at]) for name, at in chosen.items()})
+            ):
+                yield table
 
 
 def _encoded(part: Part[Batch], encoder: Encoder) -> Part[Chunk]:

@@ -93,3 +93,8 @@ def test_a_bad_row_is_named(write, small_blocks, row, cause):
 def test_table_options_are_refused(write):
     with pytest.raises(ValueError, match="label= is for tables"):
         load(write(CLEAN), label="click")
+
+
+def test_indices_past_the_width_can_be_ignored(write):
+    X, _ = load(write("1 1:2 4:1 90:3\n-1 5:1\n1 3:7\n"), dimension=3, ignore_unseen=True)
+    assert X.toarray().tolist() == [[2, 0, 0], [0, 0, 0], [0, 0, 7]]

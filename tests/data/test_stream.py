@@ -103,3 +103,13 @@ def test_closing_early_ends_the_threads(write, small_blocks):
 def test_importing_loads_no_reader():
     code = "import sys, adajax.data; print(*{'pandas', 'pyarrow', 'sklearn', 'xopen'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+def test_seek_goes_either_way(write, small_blocks, assert_same, kind):
+    X, y = load(path := write(TEXTS[kind]))
+    chunks = stream(path)
+    for rows in (700, 30):
+        chunks.seek(rows)
+        first = next(chunks)
+        assert_same(first, (X[rows : chunks.rows], y[rows : chunks.rows]))
