@@ -1,0 +1,7 @@
+"""From a file to a saved two-class model: one progressive pass, its metrics, and predictions."""
+
+from adajax.model.fitting import fit
+from adajax.model.metrics import Metrics
+from adajax.model.model import Model
+
+__all__ = ["Metrics", "Model", "fit"]
