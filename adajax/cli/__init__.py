@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from adajax.cli import compare
+from adajax.cli import compare, fit, predict
 
 
 class _Parser(argparse.ArgumentParser):
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="adajax", description="Adaptive gradient methods, with certified regret.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("adajax"))
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in (compare,):
+    for command in (compare, fit, predict):
         name, summary = command.__name__.rpartition(".")[2], command.__doc__
         subparser = commands.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(execute=command.execute)

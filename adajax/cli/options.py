@@ -2,18 +2,24 @@
 
 import argparse
 import math
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import adajax
+from adajax.data.options import LAYOUT_OPTIONS
+from adajax.methods.ftrl import ftrl
+from adajax.model.atomic import check_writable
 
-METHODS = {
+METHODS: dict[str, tuple[str, Any]] = {
     "ogd": ("OGD", adajax.ogd),
     "heavy_ball": ("Heavy ball", adajax.heavy_ball),
     "nesterov": ("Nesterov", adajax.nesterov),
     "adagrad": ("AdaGrad", adajax.adagrad),
     "adagrad_norm": ("AdaGrad-Norm", adajax.adagrad_norm),
     "adagrad_rda": ("AdaGrad-RDA", adajax.adagrad_rda),
+    "ftrl": ("FTRL", ftrl),
     "adam": ("Adam", adajax.adam),
     "adamax": ("AdaMax", adajax.adamax),
     "amsgrad": ("AMSGrad", adajax.amsgrad),
@@ -21,18 +27,7 @@ METHODS = {
     "adadelta": ("AdaDelta", adajax.adadelta),
 }
 
-_READING = (
-    "label",
-    "bits",
-    "drop",
-    "separator",
-    "header",
-    "decimal",
-    "date_format",
-    "encoding",
-    "format",
-    "dimension",
-)
+_READING = ("label", "bits", "drop", "classes", "date_format", "dimension", *LAYOUT_OPTIONS)
 
 
 def method_name(text: str) -> str:
@@ -58,13 +53,27 @@ def non_negative(text: str) -> float:
 
 
 def output_path(text: str) -> Path:
-    """Checked before the work starts, so that none is lost to a typing slip."""
-    path = Path(text)
-    if path.is_dir():
-        raise argparse.ArgumentTypeError(f"cannot write {text!r}: it is a folder")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"cannot write {text!r}: there is no folder {str(path.parent)!r}")
-    return path
+    try:
+        check_writable(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return Path(text)
+
+
+def check_distinct(inputs: Iterable[str | None], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse an output that would overwrite an input or another output."""
+    taken = [Path(name) for name in inputs if name is not None]
+    for option, path in outputs.items():
+        if path is not None:
+            if clashes := [other for other in taken if _is_same_file(path, other)]:
+                raise ValueError(f"{option} would overwrite {clashes[0]}")
+            taken.append(path)
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)
 
 
 def plot_path(text: str) -> Path:
@@ -96,13 +105,14 @@ def add_layout(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether the columns have names"
     )
+    group.add_argument("--quoted", action=argparse.BooleanOptionalAction, help='whether " encloses fields')
     group.add_argument("--decimal", help="the decimal mark")
     group.add_argument("--date-format", help="such as %%d/%%m/%%Y")
     group.add_argument("--encoding")
     return group
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
+def add_reading(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = add_layout(parser)
     group.add_argument("--label", help="the label column's name, or its position from 0")
     group.add_argument(
@@ -114,9 +124,15 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     )
     kinds = "number, count, category, text or date; may be repeated"
     group.add_argument("--kind", action="append", type=_kind, metavar="COLUMN=KIND", help=kinds)
+    return group
 
 
 def reading(options: argparse.Namespace) -> dict[str, Any]:
     """The arguments for ``adajax.data`` that were given."""
     given = {name: value for name in _READING if (value := getattr(options, name, None)) is not None}
     return given | ({"kinds": dict(options.kind)} if getattr(options, "kind", None) else {})
+
+
+def layout(options: argparse.Namespace) -> dict[str, Any]:
+    """Those of them that say how a file is spelt, and not what its features are."""
+    return {name: value for name, value in reading(options).items() if name in LAYOUT_OPTIONS}
