@@ -42,13 +42,11 @@ class Bettor(Rule):
         return dither(count)
 
     def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
-        # init may have seen only shapes, so the anchor is taken in the first round.
-        anchor = trees.select(clock.count == 1, trees.cast_like(params, memory.anchor), memory.anchor)
-        memory = memory._replace(anchor=anchor)
+        memory = self.anchored(memory, params, clock.count == 1)
         outcome = self.within_bound(self.outcome(memory, grads, clock.count - 1))
         purse = self._paid(memory.metric, outcome, self.bet(memory, clock.count - 1), clock.direction)
         total = jax.tree.map(lambda z, g: accumulate(z, g, clock.direction), memory.direction, outcome)
-        return Memory(purse, total, anchor)
+        return Memory(purse, total, memory.anchor)
 
     def point(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> PyTree:
         return self.projected(trees.add(memory.anchor, self.bet(memory, clock.count)))

@@ -29,9 +29,7 @@ class Exponentiated(Rule):
         return dither(count)
 
     def observe(self, memory: Memory, grads: PyTree, params: PyTree, clock: Clock) -> Memory:
-        # init may have seen only shapes, so the anchor is taken in the first round.
-        prior = trees.cast_like(_as_distribution(params), memory.anchor)
-        prior = trees.select(clock.count == 1, prior, memory.anchor)
+        prior = self.anchored(memory, _as_distribution(params), clock.count == 1).anchor
         grads = trees.cast_like(grads, prior)
         # What all totals share cancels in the weights, and would only cost them their digits.
         gains = _less(grads, _least(grads, prior))

@@ -10,6 +10,8 @@ from jax.flatten_util import ravel_pytree
 import adajax
 from adajax.geometry.forms import as_form
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 DOMAINS = {
     "none": (None, lambda w: []),
     "box": (adajax.Box(-0.3, 0.5), lambda w: [w >= -0.3, w <= 0.5]),
@@ -23,7 +25,8 @@ PENALTIES = {
     "net": (adajax.ElasticNet(0.2, 0.5), lambda w: 0.2 * cp.norm1(w) + 0.25 * cp.sum_squares(w)),
     "group": (adajax.GroupLasso(0.6), lambda w: 0.6 * (cp.norm(w[:4]) + cp.norm(w[4:]))),
 }
-CASES = [(d, p) for d in DOMAINS for p in ("none", "l1")][1:] + [
+CASES = [
+    *[(d, p) for d in DOMAINS for p in ("none", "l1")][1:],
     ("none", "net"),
     ("l1", "net"),
     ("simplex", "net"),
@@ -42,7 +45,7 @@ def by_cvxpy(matrix, target, domain, penalty):
     w = cp.Variable(len(target))
     objective = cp.sum_squares(np.linalg.cholesky(matrix).T @ (w - target)) / 2 + PENALTIES[penalty][1](w)
     cp.Problem(cp.Minimize(objective), DOMAINS[domain][1](w)).solve(
-        cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10
+        cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9
     )
     return w.value
 
@@ -100,3 +103,45 @@ def test_a_point_inside_stays_and_a_nan_shows():
     box, metric = adajax.Box(-1, 1), [[2, 1], [1, 2]]
     np.testing.assert_array_equal(box.project(jnp.array([0.1, 0.7]), metric), np.float32([0.1, 0.7]))
     assert jnp.isnan(box.project(jnp.array([jnp.nan, 3.0]), metric)).any()
+
+
+def root(matrix, degree):
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values ** (1 / degree)) @ vectors.T
+
+
+def kronecker(rows):
+    tensors = rows.reshape(-1, 3, 4)
+    left, right = np.einsum("tij,tkj->ik", tensors, tensors), np.einsum("tji,tjk->ik", tensors, tensors)
+    return np.kron(root(left, 4), root(right, 4))
+
+
+METRICS = {
+    "full": (adajax.adagrad_full, lambda rows: root(rows.T @ rows, 2)),
+    "sketch": (
+        lambda rate, **parts: adajax.adagrad_sketch(rate, 13, **parts),
+        lambda rows: root(rows.T @ rows, 2),
+    ),
+    "shampoo": (adajax.shampoo, kronecker),
+    "newton": (adajax.online_newton_step, lambda rows: np.eye(12) + rows.T @ rows),
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "domain", "penalty"),
+    [
+        ("full", "l2", "none"),
+        ("full", "box", "l1"),
+        ("sketch", "l2", "l1"),
+        ("shampoo", "simplex", "none"),
+        ("newton", "l1", "none"),
+    ],
+)
+def test_a_method_projects_in_its_own_metric(steps, gradients, method, domain, penalty):
+    (factory, metric_of), rows = METRICS[method], gradients(30, 12, 30) * 4 + 0.5
+    optimizer = factory(1.0, domain=DOMAINS[domain][0], regularizer=PENALTIES[penalty][0])
+    points = np.cumsum(steps(optimizer, rows.reshape(-1, 3, 4)).reshape(-1, 12), axis=0, dtype=float)
+    for t in range(24, 30):
+        metric = metric_of(rows[: t + 1])
+        target = points[t - 1] - np.linalg.solve(metric, rows[t])
+        np.testing.assert_allclose(points[t], by_cvxpy(metric, target, domain, penalty), atol=2e-4)

@@ -13,6 +13,7 @@ from adajax.geometry.matrix.forms import Matrix, MatrixForm
 from adajax.geometry.matrix.spectral import noise_level
 from adajax.methods.matrix import quadrature, root
 from adajax.methods.matrix.ledger import Ledger
+from adajax.methods.matrix.refresh import Request
 from adajax.methods.matrix.rules import Coupling, largest_entry, within_range
 
 MAX_SIZE = 4096
@@ -35,11 +36,15 @@ def checked_size(params: PyTree, max_size: int) -> int:
 
 
 class Full(Coupling):
-    """H is ``eps + sqrt(G + eps_root)``, with the matrix square root: full-matrix AdaGrad."""
+    """H is ``eps + sqrt(G + eps_root)``, with the matrix square root: full-matrix AdaGrad.
+
+    ``for_ball=True`` spends a little more on each round, so that an l2 ball seldom needs a decomposition.
+    """
 
     eps: Number = 0.0
     eps_root: Number = 0.0
     max_size: int = static(default=MAX_SIZE)
+    for_ball: bool = static(default=False)
 
     def __post_init__(self) -> None:
         self._assign(
@@ -62,7 +67,9 @@ class Full(Coupling):
         ledger, gradient, eps, offset = lax.stop_gradient(
             (state.ledger, gradient, like(self.eps, gradient), like(self.eps_root, gradient))
         )
-        ledger, inverses, lone = ledger.record(gradient, clock, _ladder(gradient), offset, eps)
+        ledger, inverses, lone = ledger.record(
+            gradient, clock, Request(_ladder(gradient), offset, eps, self.for_ball)
+        )
         return Sum(ledger, _step(ledger, inverses, lone, eps), gram)
 
     def form(self, state: Sum, clock: Array) -> MatrixForm:

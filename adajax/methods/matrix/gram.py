@@ -15,6 +15,7 @@ from adajax.geometry.matrix.spectrum import Spectrum
 from adajax.methods.matrix import quadrature, root
 from adajax.methods.matrix.full import MAX_SIZE, checked_size
 from adajax.methods.matrix.ledger import Ledger
+from adajax.methods.matrix.refresh import Request
 from adajax.methods.matrix.rules import Coupling
 
 
@@ -53,9 +54,8 @@ class Gram(Coupling):
         if state.ledger is None or not gradient.size:
             return state
         ledger, gradient, eps = lax.stop_gradient((state.ledger, gradient, like(self.eps, gradient)))
-        ledger, inverses, _ = ledger.record(
-            gradient, clock, quadrature.inverse_ladder(eps.dtype), eps, 0 * eps
-        )
+        request = Request(quadrature.inverse_ladder(eps.dtype), eps, jnp.zeros_like(eps))
+        ledger, inverses, _ = ledger.record(gradient, clock, request)
         return Sum(ledger, flat.dot(inverses[0], ledger.basis) / ledger.scales.unit, state.gram)
 
     def form(self, state: Sum, clock: Array) -> MatrixForm:

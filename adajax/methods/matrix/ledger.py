@@ -14,41 +14,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from adajax.base import trees
-from adajax.base.floats import at_least
 from adajax.geometry.matrix.flat import change_if, dot, most, quotient
-from adajax.geometry.matrix.spectral import above_noise, decompose, noise_level
-from adajax.methods.matrix import frames
+from adajax.geometry.matrix.spectral import noise_level
+from adajax.methods.matrix import frames, refresh
 from adajax.methods.matrix.frames import Group
 from adajax.methods.matrix.quadrature import Ladder
-
-
-class Scales(NamedTuple):
-    """What a refresh fixes. Frames measure in ``unit``, above which no singular value may grow."""
-
-    roots: Array
-    offset: Array
-    unit: Array
-    shifts: Array
-    weights: Array
-    groups: Array
-    first_slot: Array
-    #: ``(roots**2 + offset + shifts) ** -0.5``, a row for each shift.
-    scaling: Array
-
-
-class Tally(NamedTuple):
-    """The leading ``rank`` rows of the basis span the gradients.
-
-    Their largest singular value lies between ``least_reach`` and ``reach``, and ``least_root`` is the
-    smallest that a row had when it was made. ``mixed`` says that a gradient has since added no row.
-    """
-
-    rank: Array
-    least_root: Array
-    least_reach: Array
-    reach: Array
-    mixed: Array
-    last_slot: Array
+from adajax.methods.matrix.refresh import Request, Scales, Tally
 
 
 class Ledger(NamedTuple):
@@ -62,9 +33,7 @@ class Ledger(NamedTuple):
     @classmethod
     def blank(cls, size: int, period: int, ladder: Ladder) -> "Ledger":
         dtype = ladder.shifts.dtype
-        zero, one = jnp.zeros((), dtype), jnp.ones((), dtype)
-        scales = _scales(jnp.zeros(size, dtype), zero, one * _least_unit(dtype), ladder, 0, jnp.int32(period))
-        tally = Tally(jnp.int32(0), zero, zero, zero, jnp.asarray(False), jnp.int32(period - 1))
+        scales, tally = refresh.blank(size, period, ladder)
         blanks = frames.blank(ladder.groups, period, size + period, dtype)
         return cls(
             jnp.zeros((size + period) * size, dtype), jnp.eye(size, dtype=dtype), scales, tally, blanks
@@ -91,27 +60,25 @@ class Ledger(NamedTuple):
         left = self._outside_frames(coordinates, None, jnp.zeros_like(self.scales.shifts))
         return left[:, : self.size] * self.scales.scaling
 
-    def record(
-        self, gradient: Array, count: Array, ladder: Ladder, offset: Array, least_unit: Array
-    ) -> tuple["Ledger", Array, Array]:
+    def record(self, gradient: Array, count: Array, request: Request) -> tuple["Ledger", Array, Array]:
         """The ledger with round ``count``'s gradient in it, and the gradient's ``resolve``.
 
         The third result is its length in the unit if it is orthogonal to all before it, and otherwise 0.
         """
         slot = lax.rem(count - 1, jnp.int32(self.period))
 
-        def refresh(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+        def renew(parts: tuple[Any, ...]) -> tuple[Any, ...]:
             length, rows = trees.norm(gradient), parts[0].reshape(-1, self.size)
-            rows, basis, scales, tally = _refreshed(rows, slot, length, ladder, offset, least_unit)
+            rows, basis, scales, tally = refresh.refreshed(rows, slot, length, request)
             return rows.ravel(), basis, scales, tally, dot(basis, gradient / scales.unit), length
 
         measured = gradient / self.scales.unit  # if this overflows, a refresh follows
         coordinates, length = dot(self.basis, measured), jnp.sqrt(dot(measured, measured)) * self.scales.unit
-        outgrown = jnp.maximum(jnp.hypot(self.tally.reach, length), least_unit) > self.scales.unit
-        stale = (slot <= self.tally.last_slot) | outgrown | (offset != self.scales.offset)
+        outgrown = jnp.maximum(jnp.hypot(self.tally.reach, length), request.eps) > self.scales.unit
+        stale = (slot <= self.tally.last_slot) | outgrown | (request.offset != self.scales.offset)
         stale |= self._is_in_doubt(coordinates, length)
         entries, basis, scales, tally, coordinates, length = change_if(
-            stale, refresh, (*self[:4], coordinates, length)
+            stale, renew, (*self[:4], coordinates, length)
         )
         tally = tally._replace(
             least_reach=jnp.maximum(tally.least_reach, length),
@@ -185,49 +152,3 @@ def _turned(direction: Array, row: Array, basis: Array) -> Array:
     normal = direction + jnp.where(here & acts, sign, 0)
     reflected = basis - quotient(2 * normal, jnp.sum(normal**2))[:, None] * dot(normal, basis)
     return reflected * jnp.where(here & acts, -sign, 1)[:, None]
-
-
-def _least_unit(dtype: Any) -> float:
-    return 4 * float(jnp.finfo(dtype).tiny)
-
-
-def _scales(
-    roots: Array, offset: Array, unit: Array, ladder: Ladder, row: Array | int, slot: Array
-) -> Scales:
-    shifts, weights = jnp.asarray(ladder.shifts)[row], jnp.asarray(ladder.weights)[row]
-    scaling = lax.rsqrt((jnp.hypot(roots, jnp.sqrt(offset)) / unit) ** 2 + shifts[:, None])
-    return Scales(roots, offset, unit, shifts, weights, jnp.asarray(row + 1, jnp.int32), slot, scaling)
-
-
-def _refreshed(
-    rows: Array, slot: Array, length: Array, ladder: Ladder, offset: Array, least_unit: Array
-) -> tuple[Array, Array, Scales, Tally]:
-    """Decompose G, and choose the shortest sum that will hold for its spectrum until the next refresh."""
-    size, period = rows.shape[1], len(rows) - rows.shape[1]
-    left, roots, basis = decompose(rows)
-    roots, reach = above_noise(roots), jnp.hypot(roots[0], jnp.sqrt(offset))
-    expected = jnp.maximum(trees.norm(rows[size:]), length * period**0.5)
-    unit = at_least(jnp.maximum(1.25 * jnp.hypot(reach, expected), least_unit), _least_unit(rows.dtype))
-    too_narrow = jnp.hypot(roots[-1], jnp.sqrt(offset)) / unit < ladder.least_roots[:-1]
-    scales = _scales(roots, offset, unit, ladder, jnp.sum(too_narrow, dtype=jnp.int32), slot)
-    rank = jnp.sum(roots != 0, dtype=jnp.int32)
-    tally = Tally(rank, roots[jnp.maximum(rank - 1, 0)], roots[0], reach, jnp.asarray(False), slot - 1)
-    return jnp.pad(_compressed(rows, left), ((0, period), (0, 0))), basis, scales, tally
-
-
-def _compressed(rows: Array, left: Array) -> Array:
-    """A square root factor of the same G.
-
-    The SVD's own product is off by a rounding of the largest singular value, which would build up in the
-    smallest. A rotation of the rows leaves each direction with errors relative to itself.
-    """
-    size = rows.shape[1]
-    rotated = dot(left[:size].T, rows[:size]) + dot(left[size:].T, rows[size:])
-    return rotated - rotated * (_excess_length(left) / 2)[:, None]
-
-
-def _excess_length(columns: Array) -> Array:
-    """Each column's squared length less 1, to far below a rounding: it would bias every refresh alike."""
-    steps = 2.0 ** (jnp.finfo(columns.dtype).nmant // 2)  # multiples of 1 / steps square and add exactly
-    coarse = jnp.round(columns * steps) / steps
-    return (jnp.sum(coarse**2, axis=0) - 1) + jnp.sum((columns - coarse) * (columns + coarse), axis=0)

@@ -2,7 +2,7 @@
 
 from adajax.base import checks
 from adajax.base.node import Number, PyTree
-from adajax.geometry import Domain, Regularizer, Simplex
+from adajax.geometry import Domain, L2Ball, Regularizer, Simplex
 from adajax.methods.matrix.compressed import Kronecker, Sketch
 from adajax.methods.matrix.fixed import Fixed
 from adajax.methods.matrix.full import MAX_SIZE, Full
@@ -51,7 +51,8 @@ def adagrad_full(
     >>> print(optimizer.update(jnp.array([30.0, 40.0]), optimizer.init(jnp.zeros(2)))[0].round(4))
     [-0.6 -0.8]
     """
-    return MatrixDescent(learning_rate, Full(eps, eps_root, max_size), domain, regularizer).as_optax()
+    metric = Full(eps, eps_root, max_size, for_ball=isinstance(domain, L2Ball))
+    return MatrixDescent(learning_rate, metric, domain, regularizer).as_optax()
 
 
 def adagrad_full_rda(
@@ -72,7 +73,8 @@ def adagrad_full_rda(
     >>> print(optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(w), w)[0].round(4))
     [-0.6 -0.8]
     """
-    return MatrixAveraging(learning_rate, Full(eps, eps_root, max_size), domain, regularizer).as_optax()
+    metric = Full(eps, eps_root, max_size, for_ball=isinstance(domain, L2Ball))
+    return MatrixAveraging(learning_rate, metric, domain, regularizer).as_optax()
 
 
 def adagrad_sketch(

@@ -14,11 +14,17 @@ from adajax.geometry.matrix.spectrum import Spectrum
 from adajax.geometry.matrix.subproblem import Subproblem
 from adajax.methods.matrix.ledger import Ledger
 
+_LEAST_SQUARE_OVER_LEAST_SHIFT = 6
+
 
 def shares(ledger: Ledger, eps: Array) -> Array:
     """The weights that sum the shifted inverses to ``1 / (eps + sqrt(x))``, with ``eps`` in the unit."""
     shifts = ledger.scales.shifts
-    return ledger.scales.weights * (shifts / (shifts + eps**2))
+    exact = ledger.scales.weights * (shifts / (shifts + eps**2))
+    # These take the sum for 1 / eps too. Below its range it falls short, and the least shift makes up for it.
+    shortfall = eps - eps**2 * jnp.sum(ledger.scales.weights / (shifts + eps**2))
+    is_below = (eps**2 < _LEAST_SQUARE_OVER_LEAST_SHIFT * shifts[0]) & (jnp.arange(len(shifts)) == 0)
+    return exact - jnp.where(is_below, shortfall, 0)
 
 
 @jax.jit  # traced once, however many vectors a round has
@@ -92,6 +98,6 @@ class Root(MatrixForm):
         theta = roots.climb(newton, jnp.zeros_like(unit))
         w = dot(point(theta), ledger.basis)
         length = jnp.sqrt(jnp.sum(w * w))
-        # The sum holds only up to the unit, and it cancels where the anchor lies far outside.
-        sound = (eps + theta <= 1) & (anchor_length <= 4 * radius) & (length <= 1 + resolution(w) ** 0.5)
-        return w * (radius / at_least(length, 1)), sound
+        # The sum holds only over its range, and it cancels where the anchor lies far outside.
+        sound = (ledger.scales.least_eps <= eps + theta) & (eps + theta <= 1) & (anchor_length <= 4 * radius)
+        return w * (radius / length), sound & (jnp.abs(length - 1) <= resolution(w) ** 0.5)

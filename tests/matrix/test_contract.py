@@ -1,0 +1,114 @@
+"""What optax expects of every optimizer, for the methods of docs/matrix.md."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import adajax
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
+FACTORIES = {
+    "mahalanobis": lambda learning_rate: adajax.mahalanobis(learning_rate, np.eye(6) + 0.5),
+    "full": lambda learning_rate: adajax.adagrad_full(learning_rate),
+    "rda": lambda learning_rate: adajax.adagrad_full_rda(learning_rate),
+    "sketch": lambda learning_rate: adajax.adagrad_sketch(learning_rate, 3),
+    "shampoo": lambda learning_rate: adajax.shampoo(learning_rate),
+    "newton": lambda learning_rate: adajax.online_newton_step(learning_rate),
+    "exponentiated": lambda learning_rate: adajax.exponentiated_gradient(learning_rate),
+    "betting": lambda learning_rate: adajax.coin_betting(gradient_bound=10 * learning_rate),
+}
+PARAMS = {
+    "a": jnp.full((2, 2), 0.125, jnp.bfloat16),
+    "b": None,
+    "c": jnp.float32(0.25),
+    "d": jnp.full(1, 0.25, jnp.float32),
+    "e": jnp.zeros((0, 3)),
+}
+each_method = pytest.mark.parametrize("name", FACTORIES)
+
+
+def like_params(rows):
+    return jax.vmap(ravel_pytree(PARAMS)[1])(jnp.asarray(rows, float))
+
+
+def signature(tree):
+    return jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype, leaf.weak_type), tree)
+
+
+@each_method
+def test_types_hold_from_init_on(name):
+    optimizer = FACTORIES[name](0.5)
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), PARAMS)
+    state = optimizer.init(shapes)
+    with jax.numpy_dtype_promotion("standard"):
+        step, later = jax.eval_shape(functools.partial(optimizer.update, unknown=1), PARAMS, state, PARAMS)
+    assert signature(step) == signature(PARAMS) and signature(later) == signature(state)
+    mapped = optax.tree.map_params(optimizer, lambda leaf: leaf, state)
+    assert jax.tree.structure(mapped) == jax.tree.structure(state)
+
+
+@pytest.mark.parametrize("name", list(FACTORIES)[1:])
+def test_an_empty_tree(name):
+    optimizer = FACTORIES[name](0.5)
+    assert jax.eval_shape(optimizer.update, {}, optimizer.init({}), {})[0] == {}
+
+
+@each_method
+def test_wrappers_change_nothing_and_extremes_stay_finite(name, gradients):
+    factory = FACTORIES[name]
+    injected = optax.inject_hyperparams(factory, hyperparam_dtype=jnp.float32)(learning_rate=0.5)
+    wrapped = optax.apply_if_finite(optax.chain(optax.identity(), optax.masked(injected, True)), 3)
+    rows = gradients(9, 6) * np.array([1, 1, 1, 0, 1e-30, 1e38, 1, 1e38, 1e-20])[:, None]
+
+    def steps(optimizer):
+        def play(state, gradient):
+            return optimizer.update(gradient, state, PARAMS)[::-1]
+
+        state, steps = jax.lax.scan(play, optimizer.init(PARAMS), like_params(rows))
+        return jax.vmap(lambda step: ravel_pytree(step)[0])(steps), state
+
+    found, state = steps(factory(0.5))
+    np.testing.assert_allclose(steps(wrapped)[0][:5], found[:5], rtol=1e-2, atol=1e-6)
+    assert all(np.isfinite(np.asarray(leaf, float)).all() for leaf in jax.tree.leaves((found, state)))
+    if name in ("full", "sketch", "shampoo"):
+        assert np.abs(found).max() <= 0.5 * 1.01
+
+
+@pytest.mark.parametrize("name", ["full", "sketch", "shampoo", "newton", "exponentiated", "betting"])
+def test_a_nan_is_not_hidden(name, steps):
+    rows = np.ones((4, 3))
+    rows[2, 1] = np.inf
+    found = steps(FACTORIES[name](0.5), rows)
+    assert np.isfinite(found[:2]).all() and np.isnan(found[2]).any()
+
+
+@pytest.mark.parametrize("factory", [adajax.adagrad_full, functools.partial(adajax.adagrad_sketch, rank=2)])
+def test_a_complex_number_is_two_real_ones(factory):
+    optimizer, gradient = factory(1.0), jnp.array([3 + 4j])
+    np.testing.assert_allclose(
+        optimizer.update(gradient, optimizer.init(gradient))[0], [-0.6 - 0.8j], rtol=1e-6
+    )
+
+
+def test_a_saturated_count_keeps_every_gradient(gradients):
+    optimizer, rows = adajax.adagrad_full(1.0), gradients(6, 3)
+    state = optimizer.init(rows[0])._replace(count=jnp.int32(2**31 - 2))
+    for row in rows:
+        step, state = optimizer.update(row, state)
+    left, _, right = np.linalg.svd(rows, full_matrices=False)
+    np.testing.assert_allclose(step, -left[-1] @ right, atol=1e-5)
+    assert state.count == 2**31 - 1
+
+
+def test_a_metric_works_in_the_general_rules(steps, gradients):
+    from adajax.methods.matrix.full import Full
+
+    rows, box = gradients(12, 3), adajax.Box(-1, 1)
+    general, named = adajax.mirror_descent(1.0, Full(), domain=box), adajax.adagrad_full(1.0, domain=box)
+    np.testing.assert_allclose(steps(general, rows), steps(named, rows), atol=1e-4)
