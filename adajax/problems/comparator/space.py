@@ -64,16 +64,19 @@ class Space:
 
     @property
     def is_bounded(self) -> bool:
-        return bool(np.isfinite(self.hull).all())
+        return all(np.isfinite(corner).all() for corner in self.hull)
 
     def tree(self, point: Vector) -> PyTree:
         """In double precision."""
         leaves, structure = jax.tree.flatten(self.like)
         ends = np.cumsum([leaf.size * (1 + np.iscomplexobj(leaf)) for leaf in leaves], dtype=int)
         parts = np.split(np.ascontiguousarray(point), ends)[:-1]
-        return structure.unflatten(
-            (part.view(np.complex128) if np.iscomplexobj(leaf) else part).reshape(leaf.shape)
-            for part, leaf in zip(parts, leaves, strict=True)
+        return jax.tree.map(
+            lambda part, leaf: (part.view(np.complex128) if np.iscomplexobj(leaf) else part).reshape(
+                leaf.shape
+            ),
+            jax.tree.unflatten(structure, parts),
+            self.like,
         )
 
     def params(self, point: Vector) -> PyTree:

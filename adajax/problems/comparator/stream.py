@@ -63,7 +63,10 @@ class Stream:
             last = first + len(chunk[1])
             cuts = sorted({first, last, *(end for end in checkpoints if first < end < last)})
             for start, end in itertools.pairwise(cuts):
-                yield *jax.tree.map(operator.itemgetter(slice(start - first, end - first)), chunk), end
+                examples, weights = jax.tree.map(
+                    operator.itemgetter(slice(start - first, end - first)), chunk
+                )
+                yield examples, weights, end
 
 
 def _on_host(batch: Batch, count: int) -> tuple[PyTree, np.ndarray]:
