@@ -13,7 +13,21 @@ from adajax.model.atomic import write_atomically
 from adajax.model.display import describe_model
 
 _DEFAULT_METHOD = "ftrl"
-_DEFAULT_RATES = dict.fromkeys(shared.METHODS, 0.1)
+# Each is near the best for a click log, and sound on small tables and on text.
+_DEFAULT_RATES = {
+    "ogd": 0.01,
+    "heavy_ball": 0.001,
+    "nesterov": 0.001,
+    "adagrad": 0.1,
+    "adagrad_norm": 1.0,
+    "adagrad_rda": 0.1,
+    "ftrl": 0.15,
+    "adam": 0.001,
+    "adamax": 0.01,
+    "amsgrad": 0.001,
+    "rmsprop": 0.001,
+    "adadelta": 0.3,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

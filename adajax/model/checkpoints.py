@@ -39,8 +39,8 @@ class Checkpoint:
             raise self._refusal(mismatch)
         try:
             self._work.restore_learner(saved.arrays)
-        except ValueError as error:
-            raise self._refusal(f"another optimizer ({error})") from None
+        except ValueError:
+            raise self._refusal("another optimizer or other hyperparameters") from None
 
     def _mismatch(self, saved: dict[str, Any]) -> str | None:
         if saved["data"] != self._fields["data"]:

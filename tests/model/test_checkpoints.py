@@ -1,0 +1,187 @@
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import optax
+import pytest
+
+import adajax
+from adajax import data
+from adajax.cli import main
+from adajax.methods.ftrl import ftrl
+from adajax.model import Model, arrays, fit
+from adajax.model.passes import Pass
+
+ADAGRAD = adajax.adagrad(0.3)
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+def saved_bytes(model, folder):
+    model.save(folder / "model")
+    return (folder / "model").read_bytes()
+
+
+@pytest.fixture
+def learnt(monkeypatch):
+    """Start listing the first row of each chunk that is learnt. The given attempts are interrupted."""
+
+    def watch(interrupted=()):
+        starts, attempts, learn = [], itertools.count(1), Pass.learn
+
+        def watched(self, chunk):
+            if next(attempts) in interrupted:
+                raise KeyboardInterrupt
+            starts.append(chunk.first_row)
+            learn(self, chunk)
+
+        monkeypatch.setattr(Pass, "learn", watched)
+        return starts
+
+    return watch
+
+
+@pytest.mark.parametrize(
+    ("kind", "optimizer"),
+    [
+        ("path", ftrl(0.3, l1=0.5)),
+        ("stream", adajax.adam(0.05)),
+        ("frame", adajax.adagrad(0.3, regularizer=adajax.L1(1e-3))),
+        ("pair", optax.adam(0.05)),
+    ],
+)
+def test_a_resumed_pass_ends_as_an_unbroken_one(kind, optimizer, log, tmp_path, learnt, monkeypatch):
+    monkeypatch.setattr(arrays, "_MOST_CHUNK_ROWS", 150)
+    monkeypatch.setattr("adajax.data.columnar._MOST_BATCH_ROWS", 150)
+    log = log.assign(price=log["price"] * 1000.5)
+    log.to_csv(path := tmp_path / "log.csv", index=False)
+
+    def run(**options):
+        if kind in ("path", "frame"):
+            return fit(optimizer, path if kind == "path" else log, bits=8, scale=True, **options)
+        source = data.stream(path, bits=8, skip=7) if kind == "stream" else data.load(path, bits=8)
+        return fit(optimizer, source, scale=True, **options)
+
+    expected, starts = saved_bytes(run(), tmp_path), learnt(interrupted=(2, 5))
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            run(checkpoint=tmp_path / "state", checkpoint_seconds=0)
+    for _ in range(2):  # the second finds the pass finished
+        assert saved_bytes(run(checkpoint=tmp_path / "state"), tmp_path) == expected
+    assert len(starts) > 5 and starts == sorted(set(starts))
+
+
+KILLED = """
+import os, signal, sys
+from adajax.cli import main
+from adajax.data import text_files
+
+text_files.BLOCK_CHARACTERS = 3000
+name, calls = sys.argv[1], []
+real = getattr(os, name)
+
+def killing(*arguments):
+    calls.append(arguments)
+    if len(calls) == int(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return real(*arguments)
+
+setattr(os, name, killing)
+main(sys.argv[3:])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_killed_command_resumes_exactly(train, tmp_path):
+    command = ["fit", str(train), "--bits", "8", "--l1", "0.5", "--output"]
+    resumable = [*command, str(tmp_path / "resumed"), "--checkpoint", str(tmp_path / "state")]
+    states = []
+    for moment in (["fsync", "5"], ["fsync", "4"]):  # before a checkpoint's rename, then just after one
+        killed = subprocess.run([sys.executable, "-c", KILLED, *moment, *resumable, "--checkpoint-seconds=0"])
+        assert killed.returncode == -signal.SIGKILL and not (tmp_path / "resumed").exists()
+        states.append((tmp_path / "state").read_bytes())
+    assert states[0] != states[1]
+    assert main(resumable) == main([*command, str(tmp_path / "unbroken")]) == 0
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "unbroken").read_bytes()
+
+
+@pytest.fixture
+def assert_refused(train, tmp_path):
+    fit(ADAGRAD, train, bits=8, checkpoint=(path := tmp_path / "state"))
+
+    def assert_refused(cause, optimizer=ADAGRAD, source=train, **options):
+        before = path.read_bytes()
+        with pytest.raises(ValueError, match=f"state: .*{cause}"):
+            fit(optimizer, source, checkpoint=path, **{"bits": 8, **options})
+        assert path.read_bytes() == before
+
+    return assert_refused
+
+
+def test_other_rows_are_refused(assert_refused, train, held_out):
+    assert_refused("other rows than .*test.csv", source=held_out)
+    before = train.stat()
+    train.write_bytes(train.read_bytes().replace(b"site3", b"site4", 1))
+    os.utime(train, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_refused("other rows than .*train.csv")
+
+
+def test_other_settings_are_refused(assert_refused):
+    assert_refused(r"other settings \(.*bits", bits=9)
+    assert_refused(r"other settings \(columns\)", drop="price")
+    assert_refused(r"other settings \(classes\)", classes=["yes", "no"])
+    assert_refused(r"other settings \(intercept\)", intercept=False)
+    assert_refused(r"other settings \(scale\)", scale=True)
+    assert_refused(r"other settings \(layout encoding\)", encoding="latin-1")
+
+
+def test_another_optimizer_is_refused(assert_refused):
+    for optimizer in (
+        adajax.adagrad(0.2),
+        adajax.adagrad(0.3, regularizer=adajax.L1(0.1)),
+        adajax.rmsprop(0.3),
+    ):
+        assert_refused("another optimizer", optimizer)
+
+
+def test_an_optax_optimizer_at_another_rate_is_refused(train, tmp_path):
+    fit(optax.sgd(0.1), train, bits=8, checkpoint=tmp_path / "state")
+    with pytest.raises(ValueError, match="another optimizer"):
+        fit(optax.sgd(0.2), train, bits=8, checkpoint=tmp_path / "state")
+
+
+def test_damaged_and_foreign_files_are_refused(assert_refused, model, tmp_path):
+    path = tmp_path / "state"
+    with pytest.raises(ValueError, match="is a checkpoint, not a model"):
+        Model.load(path)
+    path.write_bytes(path.read_bytes()[:-1000])
+    assert_refused("cut short or damaged")
+    model.save(path)
+    assert_refused("is a model, not a checkpoint")
+    for content in (b"", b"my notes\n"):
+        path.write_bytes(content)
+        assert_refused("not an adajax checkpoint")
+
+
+def test_a_moved_file_resumes(train, tmp_path):
+    first = fit(ADAGRAD, train, bits=8, checkpoint=tmp_path / "state")
+    again = fit(ADAGRAD, train.rename(tmp_path / "moved"), bits=8, checkpoint=tmp_path / "state")
+    np.testing.assert_array_equal(again.weights, first.weights)
+
+
+def test_changed_arrays_and_frames_are_refused(log, tmp_path):
+    X, y = data.load(log, bits=8)
+    for name, source, changed in [("pair", (X, y), (X, y[::-1])), ("frame", log, log.assign(price=0.5))]:
+        options = {"checkpoint": tmp_path / name, **({"bits": 8} if name == "frame" else {})}
+        fit(ADAGRAD, source, **options)
+        with pytest.raises(ValueError, match="other rows"):
+            fit(ADAGRAD, changed, **options)
+
+
+def test_a_missing_folder_is_found_before_the_pass(train, tmp_path, learnt):
+    starts = learnt()
+    with pytest.raises(ValueError, match="there is no folder"):
+        fit(ADAGRAD, train, bits=8, checkpoint=tmp_path / "nowhere" / "state")
+    assert not starts

@@ -1,0 +1,127 @@
+import csv
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import adajax
+from adajax.cli import main
+from adajax.cli.fit import _DEFAULT_RATES
+from adajax.cli.options import METHODS
+from adajax.methods.ftrl import ftrl
+from adajax.model import Model, fit
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, train, held_out, model):
+    """Run a command beside train.csv, test.csv and model, and return its status and what it printed."""
+    monkeypatch.chdir(tmp_path)
+    model.save("model")
+
+    def run(command):
+        try:
+            status = main(command.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def folder():
+    return {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_fit_prints_saves_and_plots(run):
+    status, out, err = run("fit train.csv --bits 8 --test test.csv -o new --plot plot.PNG")
+    model = Model.load("new")
+    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()}
+    for name, metrics in {"progressive": model.progressive, "held-out": model.evaluate("test.csv")}.items():
+        shown = [float(cell.strip("%").replace(",", "")) for cell in rows[name]]
+        scores = metrics.log_loss, metrics.baseline_log_loss, metrics.auc, 100 * metrics.error_rate
+        assert shown == pytest.approx([metrics.rows, 100 * metrics.positives / metrics.rows, *scores], 3e-4)
+        assert metrics.log_loss < 0.85 * metrics.baseline_log_loss
+    assert (status, err) == (0, "") and "click = 'yes'" in out
+    assert f"{np.count_nonzero(model.weights)} of 256 ({model.nonzero_share:.2%})" in out
+    assert Path("plot.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("options", "optimizer"),
+    [
+        ("--method FTRL --l1 0.5 --l2 2", ftrl(0.3, l1=0.5, l2=2)),
+        (
+            "--method adagrad --l1 0.01 --l2 0.02",
+            adajax.adagrad(0.3, regularizer=adajax.ElasticNet(0.01, 0.02)),
+        ),
+    ],
+)
+def test_options_reach_the_optimizer(run, options, optimizer):
+    assert run(f"fit train.csv --bits 8 --learning-rate 0.3 --no-intercept -o new {options}")[0] == 0
+    expected = fit(optimizer, "train.csv", bits=8, intercept=False)
+    np.testing.assert_array_equal(Model.load("new").weights, expected.weights)
+
+
+def test_every_method_has_a_default_rate():
+    assert _DEFAULT_RATES.keys() == METHODS.keys()
+
+
+def test_predict_writes_exact_probabilities(run, model, small_blocks):
+    status, out, _ = run("predict model test.csv")
+    header, *lines = out.splitlines()
+    assert (status, header, list(map(float, lines))) == (0, "probability", model.predict("test.csv").tolist())
+    assert run("predict model test.csv -o out.csv") == (0, "", "")
+    assert Path("out.csv").read_text() == out
+
+
+def test_kept_columns_stay_with_their_rows(run, model, new_log, small_blocks):
+    Path("gaps.csv").write_text(Path("test.csv").read_text().replace("site3\n", "site3\n\n,,,\n"))
+    written = pd.read_csv(io.StringIO(run("predict model gaps.csv --keep ID --keep site")[1]))
+    expected = new_log[["id", "site"]].assign(probability=model.predict(new_log))
+    pd.testing.assert_frame_equal(written, expected, rtol=1e-12)
+
+
+def test_kept_text_is_never_a_formula(run, new_log):
+    notes = ["=1+1", "@x", "-1+2", " +a", "-1.5", 'a,"b"\nc', "007"]
+    new_log[:7].assign(**{"=note": notes}).to_csv("notes.csv", index=False)
+    written = [row[0] for row in csv.reader(io.StringIO(run("predict model notes.csv --keep =note")[1]))]
+    assert written == ["'=note", "'=1+1", "'@x", "'-1+2", "' +a", *notes[4:]]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("fit absent.csv", "absent.csv"),
+        ("fit train.csv --test absent.csv -o new", "absent.csv"),
+        ("fit train.csv --test unlabelled.csv -o new", "has no labels"),
+        ("fit train.csv --label site", "more than two classes"),
+        ("fit train.csv --classes yes", "not two labels"),
+        ("fit train.csv --method sgdd", "unknown method"),
+        ("fit train.csv --learning-rate nan", "not a number"),
+        ("fit train.csv --bits 8 --method heavy_ball --learning-rate 3e38 -o new", "diverged"),
+        ("fit train.csv --bits 31", "bits must be"),
+        ("fit train.csv -o ./train.csv", "--output would overwrite train.csv"),
+        ("fit train.csv --test test.csv --checkpoint test.csv", "--checkpoint would overwrite test.csv"),
+        ("fit train.csv -o same --checkpoint same", "--checkpoint would overwrite same"),
+        ("fit train.csv --bits 8 --checkpoint model", "is a model, not a checkpoint"),
+        ("fit train.csv -o nowhere/model", "there is no folder"),
+        ("fit bad.csv --bits 8 -o model", "line 402"),
+        ("predict train.csv model", "train.csv: not an adajax model"),
+        ("predict model test.csv -o link.csv", "--output would overwrite test.csv"),
+        ("predict model test.csv -o model", "--output would overwrite model"),
+        ("predict model test.csv --keep nothing", "'nothing'"),
+        ("predict model bad.csv", "line 402"),
+        ("predict model bad.csv -o train.csv", "line 402"),
+    ],
+)
+def test_a_failure_is_one_line_and_changes_no_file(run, new_log, small_blocks, command, cause):
+    Path("bad.csv").write_text(Path("test.csv").read_text() + "400,no,cheap,site1\n")
+    new_log.drop(columns="click").to_csv("unlabelled.csv", index=False)
+    os.link("test.csv", "link.csv")
+    before = folder()
+    status, out, err = run(command)
+    assert status in (1, 2) and out == "" and cause in err and err.count("\n") == 1
+    assert folder() == before
