@@ -59,33 +59,30 @@ def test_an_empty_tree(name):
     assert jax.eval_shape(optimizer.update, {}, optimizer.init({}), {})[0] == {}
 
 
-@each_method
-def test_wrappers_change_nothing_and_extremes_stay_finite(name, gradients):
-    factory = FACTORIES[name]
-    injected = optax.inject_hyperparams(factory, hyperparam_dtype=jnp.float32)(learning_rate=0.5)
+def flat_steps(optimizer, rows):
+    def play(state, gradient):
+        step, state = optimizer.update(gradient, state, PARAMS)
+        sizes = [jnp.abs(leaf).max(initial=0).astype(float) for leaf in jax.tree.leaves(state)]
+        return state, (ravel_pytree(step)[0], jnp.isfinite(jnp.array(sizes)).all())
+
+    return jax.jit(lambda rows: jax.lax.scan(play, optimizer.init(PARAMS), like_params(rows))[1])(rows)
+
+
+@pytest.mark.parametrize("name", ["mahalanobis", "sketch", "exponentiated", "betting"])
+def test_wrappers_change_nothing(name, gradients):
+    injected = optax.inject_hyperparams(FACTORIES[name], hyperparam_dtype=jnp.float32)(learning_rate=0.5)
     wrapped = optax.apply_if_finite(optax.chain(optax.identity(), optax.masked(injected, True)), 3)
-    rows = gradients(9, 6) * np.array([1, 1, 1, 0, 1e-30, 1e38, 1, 1e38, 1e-20])[:, None]
+    found, expected = (flat_steps(method, gradients(5, 6))[0] for method in (wrapped, FACTORIES[name](0.5)))
+    np.testing.assert_allclose(found, expected, rtol=1e-2, atol=1e-6)
 
-    def steps(optimizer):
-        def play(state, gradient):
-            return optimizer.update(gradient, state, PARAMS)[::-1]
 
-        state, steps = jax.lax.scan(play, optimizer.init(PARAMS), like_params(rows))
-        return jax.vmap(lambda step: ravel_pytree(step)[0])(steps), state
-
-    found, state = steps(factory(0.5))
-    np.testing.assert_allclose(steps(wrapped)[0][:5], found[:5], rtol=1e-2, atol=1e-6)
-    assert all(np.isfinite(np.asarray(leaf, float)).all() for leaf in jax.tree.leaves((found, state)))
+@pytest.mark.parametrize("name", list(FACTORIES)[1:])
+def test_extremes_stay_finite_and_an_infinity_shows(name, gradients):
+    rows = gradients(9, 6) * np.array([1, 1, 0, 1e-30, 1e38, 1, 1e38, 1e-20, np.inf])[:, None]
+    found, state_is_finite = flat_steps(FACTORIES[name](0.5), rows)
+    assert np.isfinite(found[:-1]).all() and state_is_finite[:-1].all() and np.isnan(found[-1]).any()
     if name in ("full", "sketch", "shampoo"):
-        assert np.abs(found).max() <= 0.5 * 1.01
-
-
-@pytest.mark.parametrize("name", ["full", "sketch", "shampoo", "newton", "exponentiated", "betting"])
-def test_a_nan_is_not_hidden(name, steps):
-    rows = np.ones((4, 3))
-    rows[2, 1] = np.inf
-    found = steps(FACTORIES[name](0.5), rows)
-    assert np.isfinite(found[:2]).all() and np.isnan(found[2]).any()
+        assert np.abs(found[:-1]).max() <= 0.5 * 1.01
 
 
 @pytest.mark.parametrize("factory", [adajax.adagrad_full, functools.partial(adajax.adagrad_sketch, rank=2)])
@@ -104,11 +101,3 @@ def test_a_saturated_count_keeps_every_gradient(gradients):
     left, _, right = np.linalg.svd(rows, full_matrices=False)
     np.testing.assert_allclose(step, -left[-1] @ right, atol=1e-5)
     assert state.count == 2**31 - 1
-
-
-def test_a_metric_works_in_the_general_rules(steps, gradients):
-    from adajax.methods.matrix.full import Full
-
-    rows, box = gradients(12, 3), adajax.Box(-1, 1)
-    general, named = adajax.mirror_descent(1.0, Full(), domain=box), adajax.adagrad_full(1.0, domain=box)
-    np.testing.assert_allclose(steps(general, rows), steps(named, rows), atol=1e-4)

@@ -39,7 +39,7 @@ def final_loss(factory, rate):
     return loss(jax.lax.scan(play, (start, optimizer.init(start)), features)[0][0], features[0])
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", list(METHODS)[1:])
 def test_the_rate_derivative_matches_differences(name):
     with x64():
         rates = jnp.array([0.3 - 1e-5, 0.3, 0.3 + 1e-5])

@@ -1,5 +1,7 @@
 """The subproblem in a matrix metric, against cvxpy."""
 
+import functools
+
 import cvxpy as cp
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 import adajax
 from adajax.geometry.forms import as_form
+from adajax.methods.matrix.full import Full
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -117,7 +120,10 @@ def kronecker(rows):
 
 
 METRICS = {
-    "full": (adajax.adagrad_full, lambda rows: root(rows.T @ rows, 2)),
+    "general rule": (
+        functools.partial(adajax.mirror_descent, metric=Full()),
+        lambda rows: root(rows.T @ rows, 2),
+    ),
     "sketch": (
         lambda rate, **parts: adajax.adagrad_sketch(rate, 13, **parts),
         lambda rows: root(rows.T @ rows, 2),
@@ -130,8 +136,7 @@ METRICS = {
 @pytest.mark.parametrize(
     ("method", "domain", "penalty"),
     [
-        ("full", "l2", "none"),
-        ("full", "box", "l1"),
+        ("general rule", "box", "l1"),
         ("sketch", "l2", "l1"),
         ("shampoo", "simplex", "none"),
         ("newton", "l1", "none"),
@@ -145,3 +150,22 @@ def test_a_method_projects_in_its_own_metric(steps, gradients, method, domain, p
         metric = metric_of(rows[: t + 1])
         target = points[t - 1] - np.linalg.solve(metric, rows[t])
         np.testing.assert_allclose(points[t], by_cvxpy(metric, target, domain, penalty), atol=2e-4)
+
+
+def test_a_large_sketch_is_projected_without_a_matrix(gradients):
+    rows, box = gradients(3, 600), adajax.Box(-0.05, 0.05)
+
+    def last_point(rate):
+        optimizer, start = adajax.adagrad_sketch(rate, 5, eps=1.0, domain=box), jnp.zeros(600)
+        state = jax.lax.scan(lambda s, g: optimizer.update(g, s, start)[::-1], optimizer.init(start), rows)
+        return state[1][-1]
+
+    point, slope = jax.jit(lambda rate: jax.jvp(last_point, (rate,), (1.0,)))(1.0)
+    _, roots, basis = np.linalg.svd(rows, full_matrices=False)
+    metric, free = np.eye(600) + (basis.T * roots) @ basis, np.abs(point) < 0.05
+    residual = metric @ np.asarray(point, float) + rows[-1]
+    assert 50 < free.sum() < 550
+    assert np.abs(residual[free]).max() < 1e-4 and np.all(residual[~free] * point[~free] < 1e-5)
+    np.testing.assert_allclose(
+        slope[free], -np.linalg.solve(metric[free][:, free], rows[-1, free]), atol=1e-4
+    )

@@ -55,6 +55,10 @@ class MatrixForm(Form):
         """A point found by a solver of this form's own, and whether it solves ``problem``."""
         return None
 
+    def times_up_to_constant(self, vector: Array) -> Array:
+        """``times``, less any multiple of the ones, which the simplex cannot feel."""
+        return self.times(vector)
+
     def divide_latest(self, gradient: Array) -> Array:
         """``divide``, for the gradient that H took in last."""
         return self.divide(gradient)
@@ -81,10 +85,15 @@ def _on_tree(function: Callable[[Array], Array], vector: PyTree) -> PyTree:
 
 
 class Matrix(MatrixForm):
-    """H = ``matrix``. ``prepared`` holds its Cholesky factor and eigenpairs, if they are worth keeping."""
+    """H = ``matrix``.
+
+    ``prepared`` holds its Cholesky factor and eigenpairs, if they are worth keeping. ``centred`` is H less a
+    constant, if that is known to more digits.
+    """
 
     matrix: Array
     prepared: tuple[Array, tuple[Array, Array]] | None = None
+    centred: Array | None = None
 
     @classmethod
     def checked(cls, metric: PyTree) -> "Matrix":
@@ -108,6 +117,9 @@ class Matrix(MatrixForm):
 
     def times(self, vector: Array) -> Array:
         return dot(self.matrix.astype(vector.dtype), vector)
+
+    def times_up_to_constant(self, vector: Array) -> Array:
+        return self.times(vector) if self.centred is None else dot(self.centred, vector)
 
     def divide(self, vector: Array) -> Array:
         return cho_solve((self._factor().astype(vector.dtype), True), vector)
@@ -143,7 +155,7 @@ def square_side(metric: PyTree) -> int | None:
     if isinstance(metric, list | tuple):
         rows = [np.shape(row) if hasattr(row, "shape") else _list_shape(row) for row in metric]
         return len(rows) if rows and all(row == (len(rows),) for row in rows) else None
-    shape = getattr(metric, "shape", ())
+    shape: tuple[int, ...] = getattr(metric, "shape", ())
     return shape[0] if len(shape) == 2 and shape[0] == shape[1] else None
 
 

@@ -77,5 +77,6 @@ def settle(move: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:
         return ~converged(state) & ~jnp.isnan(state[1]) & (state[-1] < _ITERATIONS)
 
     far = jnp.full((), jnp.inf, start.dtype)
-    state = lax.while_loop(unfinished, advance, (start, far, far, jnp.int32(0), jnp.int32(0)))
+    state: tuple[Array, ...] = start, far, far, jnp.int32(0), jnp.int32(0)
+    state = lax.while_loop(unfinished, advance, state)
     return state[0], converged(state)

@@ -56,11 +56,11 @@ class Subproblem(Node):
         """
         if not target.size or (self.domain is None and self.regularizer is None):
             return target, jnp.asarray(True)
-        fixed = lax.stop_gradient((self.domain, target, start))
+        fixed = lax.stop_gradient((target, start))
         if self.domain is None or self.regularizer is not None or isinstance(self.domain, Simplex):
-            return _differentiable(self, *fixed[1:])
-        inside = fixed[0].violation(self.tree(fixed[1])) == 0
-        return flat.replace_if(~inside, lambda: _differentiable(self, *fixed[1:]), (target, inside))
+            return _differentiable(self, *fixed)
+        inside = lax.stop_gradient(self.domain).violation(self.tree(fixed[0])) == 0
+        return flat.replace_if(~inside, lambda: _differentiable(self, *fixed), (target, inside))
 
     def explicit(self) -> "Subproblem":
         return self.replace(form=self.form.explicit())
@@ -69,7 +69,8 @@ class Subproblem(Node):
         return jax.tree.unflatten(self.layout[0], flat.split(vector, list(self.layout[1])))
 
     def slope(self, point: Array) -> Array:
-        return self.form.times(point - self.anchor) + self.push
+        times = self.form.times_up_to_constant if isinstance(self.domain, Simplex) else self.form.times
+        return times(point - self.anchor) + self.push
 
     def prox(self, point: Array, weights: Array) -> Array:
         """The same subproblem around ``point``, in a diagonal metric."""

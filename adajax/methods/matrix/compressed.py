@@ -121,7 +121,7 @@ class Kronecker(Coupling):
         costs = [
             2 * _mean_rank(shape) * trace for shape, trace in zip(form.shapes, form.traces(), strict=True)
         ]
-        return _unless_limited(trees.total(costs), [factor.values for factor in factors])
+        return _unless_limited(trees.total(costs), [f.values for f in factors if isinstance(f, Eigen)])
 
     def _root(self, factor: Factor, degree: int) -> Spectral | kronecker.Weights:
         if isinstance(factor, Eigen):

@@ -100,6 +100,6 @@ def _as_rows(gradients: PyTree) -> Array:
     if len(lengths) != 1 or lengths & {(), (0,)}:
         raise ValueError("gradients must have a first axis that runs over the same rounds, at least one")
     rows = jax.vmap(flat.ravel)(gradients)
-    if checks.is_concrete(rows) and not (finite := np.isfinite(rows).all(axis=1)).all():
+    if checks.is_concrete(rows) and not (finite := np.isfinite(np.asarray(rows)).all(axis=1)).all():
         raise ValueError(f"gradients has NaN or inf in row {np.argmin(finite)}; remove or replace it")
     return rows

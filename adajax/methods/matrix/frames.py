@@ -13,20 +13,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from adajax.geometry.matrix.flat import dot, most
+from adajax.geometry.matrix.flat import change_if, dot, most
 
 Group = tuple[Array, ...]
 
 _RUNS = 4
-_FEWEST_SLOTS_TO_CUT = 96
+_SHORTEST_RUN = 24
+_MOST_UNCUT = 40
 _MOST_PASSES = 4
 
 
-def blank(groups: tuple[int, ...], slots: int, entries: int, dtype: Any) -> tuple[Group, ...]:
-    """Unused blocks are empty rather than absent: optax wants one structure for all parameters."""
-    run = slots if slots < _FEWEST_SLOTS_TO_CUT else -(-slots // _RUNS)
-    lengths = np.diff(np.minimum(run * np.arange(_RUNS + 1), slots))
-    return tuple(tuple(jnp.zeros((shifts, n, entries), dtype) for n in lengths) for shifts in groups)
+def blank(groups: tuple[int, ...], size: int, slots: int, dtype: Any) -> tuple[Group, ...]:
+    """Frames for vectors of ``size`` entries and one for each slot, of which a block needs none past its own.
+
+    Unused blocks are empty rather than absent: optax wants one structure for all parameters.
+    """
+    run = max(-(-slots // _RUNS), _SHORTEST_RUN) if slots > _MOST_UNCUT else slots
+    ends = list(itertools.pairwise(np.minimum(run * np.arange(_RUNS + 1), slots)))
+    return tuple(tuple(jnp.zeros((shifts, b - a, size + b), dtype) for a, b in ends) for shifts in groups)
 
 
 def outside(groups: tuple[Group, ...], in_use: Array, filled: Array, vectors: Array, spare: Array) -> Array:
@@ -42,25 +46,29 @@ def outside(groups: tuple[Group, ...], in_use: Array, filled: Array, vectors: Ar
     return jnp.concatenate(left)
 
 
-def extended(groups: tuple[Group, ...], vectors: Array, slot: Array) -> tuple[Group, ...]:
-    """The frames with ``vectors`` in ``slot``.
+def extended(groups: tuple[Group, ...], in_use: Array, vectors: Array, slot: Array) -> tuple[Group, ...]:
+    """The frames with ``vectors`` in ``slot``."""
+    first, *ranges = (shifts for _, shifts in _with_ranges(groups))
 
-    Later slots are not filled, so a block that lies wholly after it may take the vectors too, where
-    the clamped index puts them.
-    """
+    def write(others: tuple[Group, ...]) -> tuple[Group, ...]:
+        return tuple(
+            _written(group, vectors[shifts], slot) for group, shifts in zip(others, ranges, strict=True)
+        )
 
-    def written(block: Array, own: Array, start: int) -> Array:
-        place, last = slot - start, block.shape[1] - 1
-        if start + last + 1 < _slots(groups[0]):
+    others = change_if(in_use > 1, write, groups[1:]) if len(groups[1][0]) else groups[1:]
+    return _written(groups[0], vectors[first], slot), *others
+
+
+def _written(group: Group, vectors: Array, slot: Array) -> Group:
+    """Later slots are not filled, so a later block may take the vectors too, where its index is clamped."""
+
+    def write(block: Array, start: int) -> Array:
+        place, last, own = slot - start, block.shape[1] - 1, vectors[:, : block.shape[2]]
+        if start + last + 1 < _slots(group):
             own = jnp.where(place > last, block[:, last], own)
         return lax.dynamic_update_index_in_dim(block, own, place, 1, allow_negative_indices=False)
 
-    return tuple(
-        tuple(
-            written(block, vectors[shifts], start) if block.size else block for block, start in _runs(group)
-        )
-        for group, shifts in _with_ranges(groups)
-    )
+    return tuple(write(block, start) if block.size else block for block, start in _runs(group))
 
 
 def _slots(group: Group) -> int:
@@ -78,7 +86,9 @@ def _runs(group: Group) -> list[tuple[Array, int]]:
 
 
 def _subtract(block: Array, filled: Array, vectors: Array) -> Array:
-    return vectors - jax.vmap(dot)(jnp.where(filled, jax.vmap(dot)(block, vectors), 0), block)
+    width = block.shape[2]
+    shares = jnp.where(filled, jax.vmap(dot)(block, vectors[:, :width]), 0)
+    return vectors - jnp.pad(jax.vmap(dot)(shares, block), ((0, 0), (0, vectors.shape[1] - width)))
 
 
 def _one_pass(group: Group, filled: Array, vectors: Array) -> Array:

@@ -95,7 +95,7 @@ def _step(ledger: Ledger, inverses: Array, lone: Array, eps: Array) -> Array:
 
 def _period(size: int) -> int:
     """A refresh costs d^3 and a round d times the period, and this balances the two."""
-    return max(16 * round(size**0.5 / 2), 32)
+    return max(16 * round(0.45 * size**0.5), 32)
 
 
 def _ladder(vector: Array) -> quadrature.Ladder:
@@ -103,4 +103,5 @@ def _ladder(vector: Array) -> quadrature.Ladder:
     widest = noise_level(vector) / (2 * _period(len(vector)) ** 0.5)
     if len(vector) <= _SMALL:
         return quadrature.root_ladder((widest,), 2 * eps, vector.dtype)
-    return quadrature.root_ladder((1 / 30, 1 / 18_000, widest), 160 * eps, vector.dtype)
+    narrowest = 1 / 13 if len(vector) <= 64 else 1 / 30  # the spectrum grows more in a longer period
+    return quadrature.root_ladder((narrowest, 1 / 18_000, widest), 160 * eps, vector.dtype)

@@ -60,8 +60,12 @@ class Gram(Coupling):
 
     def form(self, state: Sum, clock: Array) -> MatrixForm:
         eps, gram = like(self.eps, state.latest), state.gram.high + state.gram.low
-        if state.ledger is None or not gram.size:
-            return _shifted(gram, eps)
+        if not gram.size:
+            return Matrix(gram)
+        if state.ledger is None:
+            # A portfolio's gradients are all near minus one, and what tells them apart is in the last digits.
+            centred = (state.gram.high - state.gram.high[0, 0]) + state.gram.low
+            return _shifted(gram, eps).replace(centred=_shifted(centred, eps).matrix)
         return Factored(state.ledger, state.latest, gram, eps)
 
 

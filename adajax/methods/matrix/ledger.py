@@ -34,7 +34,7 @@ class Ledger(NamedTuple):
     def blank(cls, size: int, period: int, ladder: Ladder) -> "Ledger":
         dtype = ladder.shifts.dtype
         scales, tally = refresh.blank(size, period, ladder)
-        blanks = frames.blank(ladder.groups, period, size + period, dtype)
+        blanks = frames.blank(ladder.groups, size, period, dtype)
         return cls(
             jnp.zeros((size + period) * size, dtype), jnp.eye(size, dtype=dtype), scales, tally, blanks
         )
@@ -133,7 +133,9 @@ class Ledger(NamedTuple):
         basis, tally, left, squares, lone = change_if(admitted, admit, parts)
         inverse_length = lax.rsqrt(squares)[:, None]
         ledger = self._replace(
-            basis=basis, tally=tally, frames=frames.extended(self.frames, left * inverse_length, slot)
+            basis=basis,
+            tally=tally,
+            frames=frames.extended(self.frames, self.scales.groups, left * inverse_length, slot),
         )
         return ledger, left[:, : self.size] * inverse_length * (scaling * inverse_length), lone
 

@@ -151,4 +151,4 @@ def searching(rule: MirrorDescent | DualAveraging) -> Rule:
     if not getattr(rule.metric, "couples", False):
         return rule
     kind = MatrixDescent if isinstance(rule, MirrorDescent) else MatrixAveraging
-    return kind(**{field.name: getattr(rule, field.name) for field in dataclasses.fields(rule)})  # type: ignore[arg-type]
+    return kind(**{field.name: getattr(rule, field.name) for field in dataclasses.fields(rule)})
