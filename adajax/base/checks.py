@@ -71,6 +71,11 @@ def floating(params: PyTree) -> None:
             )
 
 
+def real(params: PyTree) -> None:
+    if any(map(jnp.iscomplexobj, jax.tree.leaves(params))):
+        raise TypeError("a domain or regularizer needs real params; split complex ones into two arrays")
+
+
 def same_shapes(name: str, tree: PyTree, params: PyTree) -> None:
     if (found := jax.tree.structure(tree)) != (wanted := jax.tree.structure(params)):  # type: ignore[operator]
         raise ValueError(f"{name} must have the structure of params, {wanted}, got {found}")

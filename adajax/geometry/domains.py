@@ -28,6 +28,7 @@ class Domain(Node, abc.ABC):
         >>> print(adajax.L1Ball(1.0).project(jnp.ones(2), jnp.array([3.0, 1.0])))
         [0.75 0.25]
         """
+        checks.real(params)
         target = trees.widen(params)
         nearest = _nearest_in(as_form(metric, target), target, self)
         return jax.tree.map(

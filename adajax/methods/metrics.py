@@ -121,10 +121,13 @@ class Constant(Metric):
     def init(self, params: PyTree) -> tuple[()]:
         return ()
 
-    def update(self, state: tuple[()], grads: PyTree, clock: Array) -> tuple[()]:
+    def clock(self, count: Array) -> None:
+        return None
+
+    def update(self, state: tuple[()], grads: PyTree, clock: None) -> tuple[()]:
         return state
 
-    def form(self, state: tuple[()], clock: Array) -> forms.Form:
+    def form(self, state: tuple[()], clock: None) -> forms.Form:
         return forms.Scalar(1.0)
 
 
@@ -268,13 +271,16 @@ class DecayedMax(Metric):
     def init(self, params: PyTree) -> PyTree:
         return trees.zeros(params, real=True)
 
-    def update(self, state: PyTree, grads: PyTree, clock: Array) -> PyTree:
+    def clock(self, count: Array) -> None:
+        return None
+
+    def update(self, state: PyTree, grads: PyTree, clock: None) -> PyTree:
         def peak(old: Array, g: Array) -> Array:
             return at_least(jnp.abs(g).astype(old.dtype) + like(self.eps, old), like(self.b2, old) * old)
 
         return jax.tree.map(peak, state, grads)
 
-    def form(self, state: PyTree, clock: Array) -> forms.Form:
+    def form(self, state: PyTree, clock: None) -> forms.Form:
         return forms.Diagonal(
             jax.tree.map(lambda h: at_least(h, 2 * float(jnp.finfo(h.dtype).tiny) ** 0.5), state)
         )

@@ -89,8 +89,8 @@ class Rule(Node, abc.ABC):
 
     def init(self, params: PyTree) -> State:
         checks.floating(params)
-        if self.is_constrained and any(map(jnp.iscomplexobj, jax.tree.leaves(params))):
-            raise TypeError("a domain or regularizer needs real params; split complex ones into two arrays")
+        if self.is_constrained:
+            checks.real(params)
         return State(jnp.zeros((), jnp.int32), self.blank_memory(params))
 
     def update(

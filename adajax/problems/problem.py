@@ -130,6 +130,8 @@ class Problem(Node):
         source_key, start_key, noise_key = jax.random.split(jax.random.key(seed), 3)
         start = self.init(start_key) if isinstance(self.init, _Initialiser) else self.init
         checks.floating(start)
+        if self.domain is not None:
+            checks.real(start)
         start = trees.cast_like(start, start)  # drops weak types, which a loop's carry cannot keep
         return Draw(self.source.draw(source_key), start, jax.random.key_data(noise_key))
 

@@ -65,6 +65,15 @@ def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     return set_xla_metadata(jitted(*arguments), xla_cpu_small_call="true", inlineable="false")
 
 
+def as_one_step(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """``function(*arguments)``, not merged with its surroundings.
+
+    XLA gives up the single kernel for a loop with many steps of which several read a large array. Behind
+    this, arithmetic counts as one step, and its arguments are read once.
+    """
+    return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
+
+
 #: Splits an operation among XLA's threads, which a single kernel cannot do.
 THREADING_PASS = "cpu-parallel-task-assigner"
 #: Sums pairwise, which is vectorised along every axis but the last.

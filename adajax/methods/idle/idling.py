@@ -27,7 +27,7 @@ class Idling(Node, abc.ABC):
     #: ``skip`` holds no loop.
     is_closed_form = True
     #: Nanoseconds for one non-zero, roughly, to weigh against a dense round.
-    cost = 6.0
+    cost = 10.0
 
     def blank_timeline(self, rounds: int, like: Array) -> PyTree:
         """Room for what all coordinates need to know of up to ``rounds`` past rounds."""

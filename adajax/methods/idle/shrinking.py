@@ -13,7 +13,7 @@ from adajax.methods.rules import Memory
 class Shrinking(Idling):
     """Mirror descent: each round maps the magnitude m to ``max((m - cut) / (1 + delta), floor)``."""
 
-    cost = 20.0
+    cost = 40.0
 
     def skip(self, params: Array, memory: Memory, since: Array, until: Array, timeline: PyTree) -> Skipped:
         clock, (l1, l2) = self.rule.clock(until), self._strengths(params)
@@ -44,7 +44,7 @@ def _at_most_steps(steps: Array, rounds: Array) -> Array:
 class Fading(Idling):
     """Dual averaging: after round t the magnitude is ``(target - cut * t) / (1 + delta * t)``, clipped."""
 
-    cost = 25.0
+    cost = 40.0
 
     def skip(self, params: Array, memory: Memory, since: Array, until: Array, timeline: PyTree) -> Skipped:
         rule, (l1, l2), clock = self.rule, self._strengths(params), self.rule.clock(until)

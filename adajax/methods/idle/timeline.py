@@ -55,7 +55,7 @@ def _write(runs: Array, position: Array, length: Array, run: _Run) -> Array:
 
 class SharedShrinking(Idling):
     is_closed_form = False
-    cost = 60.0
+    cost = 120.0
 
     def blank_timeline(self, rounds: int, like: Array) -> Timeline:
         return Timeline(jnp.int32(0), jnp.zeros((2 * rounds, len(_Run._fields)), like.dtype))

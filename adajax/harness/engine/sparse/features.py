@@ -1,11 +1,14 @@
 """What happens to one feature: it takes a step, or catches up on the rounds that it missed."""
 
+import functools
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from adajax.base import trees
-from adajax.base.floats import accumulate, dither
+from adajax.base.floats import accumulate, dither, like
 from adajax.base.node import Node, PyTree
 from adajax.geometry import Form
 from adajax.harness.engine.sparse.table import Entry
@@ -50,6 +53,7 @@ class Stepper(Node):
         return self.replace(rule=rule, theorem=self.theorem and self.theorem.replace(rule=rule))
 
     def step(self, entry: Entry, grads: Array, terms: Terms) -> tuple[Entry, Terms]:
+        """``entry`` may be behind, if its weight has rested since."""
         rule, clock, marks = self.rule, self.clock, entry.marks
         memory = rule.observe(entry.memory, grads, entry.params, clock)
         params = rule.point(memory, grads, entry.params, clock)
@@ -57,7 +61,9 @@ class Stepper(Node):
             move = Move(entry.params, params, grads, entry.memory, memory, clock, self.timing)
             marks, found = trees.cast_like(self.theorem.mark(marks, move), marks), self.theorem.terms(move)
             terms = {name: total + found[name].astype(total.dtype) for name, total in terms.items()}
-        total = accumulate(entry.total, entry.params, dither(clock.count))
+        total = accumulate(
+            entry.total, entry.params * like(clock.count - entry.played, entry.params), dither(clock.count)
+        )
         return Entry(
             params, memory, marks, total, jax.tree.map(jnp.zeros_like, entry.pending), clock.count
         ), terms
@@ -103,8 +109,23 @@ def _coast(
     rounds = jnp.minimum(until - entry.played, idling.horizon(entry.params))
     last = entry.played + jnp.where(jnp.any(entry.memory.direction != 0), rounds, 0)
 
-    def idle_step(carry: tuple[Entry, Terms]) -> tuple[Entry, Terms]:
-        stepper = Stepper.at(idling.rule, theorem, carry[0].played + 1)
-        return stepper.step(carry[0], jnp.zeros_like(entry.params), carry[1])
+    first = Stepper.at(idling.rule, theorem, entry.played + 1)
 
-    return lax.while_loop(lambda carry: carry[0].played < last, idle_step, (entry, terms))
+    def play_until(
+        stop: Array, stepper_at: Callable[[Array], Stepper], *carry: PyTree
+    ) -> tuple[Entry, Terms]:
+        def step(carry: tuple[Entry, Terms]) -> tuple[Entry, Terms]:
+            return stepper_at(carry[0].played + 1).step(carry[0], jnp.zeros_like(entry.params), carry[1])
+
+        return lax.while_loop(lambda carry: carry[0].played < stop, step, carry)
+
+    def steady(count: Array) -> Stepper:
+        return first.replace(clock=first.clock._replace(count=count, rate=idling.rule.rate(count)))
+
+    # Bias corrections cost more than the step, and soon stop changing.
+    corrections = [(clock.metric, clock.direction) for clock in (first.clock, idling.rule.clock(last))]
+    is_steady = trees.total(jax.tree.map(jnp.not_equal, *corrections)) == 0
+    carry = play_until(
+        jnp.where(is_steady, 0, last), functools.partial(Stepper.at, idling.rule, theorem), entry, terms
+    )
+    return play_until(last, steady, *carry)

@@ -1,5 +1,7 @@
 """The loop over a chunk of sparse rounds, for one learner and one seed."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -133,10 +135,9 @@ def _finish_all(
     idling: Idling, theorem: Theorem | None, packed: Packed, terms: Terms, until: Array, wanted: Array
 ) -> tuple[Table, Terms]:
     def finish(feature: Array, carry: tuple[Table, Terms]) -> tuple[Table, Terms]:
-        entry, terms = features.finish(
-            idling, theorem, carry[0].read(feature), carry[1], until, packed.timeline
+        return carry[0].visit(
+            feature, functools.partial(features.finish, idling, theorem), carry[1], until, packed.timeline
         )
-        return carry[0].write(feature, entry), terms
 
     def loop(table: Table) -> tuple[Table, Terms]:
         return loops.repeat(

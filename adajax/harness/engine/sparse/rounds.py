@@ -16,6 +16,8 @@ from adajax.methods.bounds.theorem import Terms
 from adajax.methods.idle import Idling
 from adajax.problems.problem import Problem
 
+_UNROLLED = 4
+
 
 class Packed(NamedTuple):
     table: Table
@@ -55,10 +57,11 @@ class Round(Node):
                 shared, stepper.rule.limited(jnp.sqrt(self._squared_norm(table, slopes))), clock.metric
             )
             stepper = stepper.holding(metric.form(shared, clock.metric))
-        if timeline is not None:
-            step_size = metric.form(shared, clock.metric).solve(clock.rate.astype(table.dtype))
-            timeline = self.idling.note(timeline, clock.count, step_size)
         table, terms, probe = self._step(stepper, table, terms, slopes)
+        if timeline is not None:
+            # Waiting for the probe puts this after the steps; side by side, XLA would split the kernel.
+            step_size = metric.form(shared, clock.metric).solve(clock.rate.astype(table.dtype)) + probe
+            timeline = self.idling.note(timeline, clock.count, step_size)
         return Packed(table, shared, timeline), terms, scores, probe
 
     @property
@@ -66,21 +69,43 @@ class Round(Node):
         """Whether a feature can occur twice in a round."""
         return self.problem.source.batch_size > 1 or not self.problem.source.data[0].is_distinct  # type: ignore[union-attr]
 
+    def _span(self, row: Array) -> tuple[Array, Array]:
+        # Unsigned indices take fewer instructions to keep in range, so more cache misses overlap.
+        return loops.row(self.rows.begin, row).astype(jnp.uint32), loops.row(self.rows.end, row).astype(
+            jnp.uint32
+        )
+
+    def _nonzero(self, table: Table, position: Array, end: Array) -> tuple[Array, Array]:
+        feature, value = self.problem.source.data[0].nonzero(position, end)  # type: ignore[union-attr]
+        return feature.astype(jnp.uint32), value.astype(table.dtype)
+
     def _each_nonzero(
         self, visit: Callable[..., PyTree], table: Table, own: PyTree, row: Array
     ) -> tuple[Table, PyTree]:
         """``entry, own = visit(entry, value, own)`` along a row. An entry of None is not written."""
-        matrix = self.problem.source.data[0]  # type: ignore[union-attr]
-
-        end = loops.row(self.rows.end, row)
+        begin, end = self._span(row)
 
         def body(position: Array, carry: PyTree) -> PyTree:
             table, own = carry
-            feature, value = matrix.nonzero(position, end)
-            entry, own = visit(table.read(feature), value.astype(table.dtype), own)
-            return table if entry is None else table.write(feature, entry), own
+            feature, value = self._nonzero(table, position, end)
+            return table.visit(feature, visit, value, own)
 
-        return lax.fori_loop(loops.row(self.rows.begin, row), end, body, (table, own))
+        return lax.fori_loop(begin, end, body, (table, own))
+
+    def _resting_score(self, table: Table, row: Array) -> Array:
+        """This pass takes the round's cache misses, and the less it does between them the more overlap."""
+        begin, end = self._span(row)
+
+        def product(position: Array) -> Array:
+            feature, value = self._nonzero(table, position, end)
+            return jnp.where(position < end, value * table.read(feature).params, 0)
+
+        def add_several(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            return carry[0] + _UNROLLED, carry[1] + sum(product(carry[0] + i) for i in range(_UNROLLED))
+
+        return lax.while_loop(
+            lambda carry: carry[0] < end, add_several, (begin, jnp.zeros(table.shape, table.dtype))
+        )[1]
 
     def _each_row(self, visit: Callable[[Array, PyTree], PyTree], carry: PyTree) -> PyTree:
         count = len(self.rows.begin)
@@ -101,17 +126,17 @@ class Round(Node):
 
     def _score(self, table: Table, terms: Terms, timeline: PyTree) -> tuple[Table, Terms, Array]:
         def add(entry: Entry, value: Array, own: tuple[Terms, Array]) -> PyTree:
-            terms, score = own
-            if not self.idling.moves:
-                return None, (terms, score + value * entry.params)
-            entry, terms = features.catch_up(self.idling, self.theorem, entry, terms, self.played, timeline)
-            return entry, (terms, score + value * entry.params)
+            entry, terms = features.catch_up(self.idling, self.theorem, entry, own[0], self.played, timeline)
+            return entry, (terms, own[1] + value * entry.params)
 
         def along(row: Array, carry: PyTree) -> PyTree:
             table, terms, scores = carry
-            table, (terms, score) = self._each_nonzero(
-                add, table, (terms, jnp.zeros(table.shape, table.dtype)), row
-            )
+            if self.idling.moves:
+                table, (terms, score) = self._each_nonzero(
+                    add, table, (terms, jnp.zeros_like(scores[0])), row
+                )
+            else:
+                score = self._resting_score(table, row)
             return table, terms, loops.with_row(scores, score, row)
 
         return self._each_row(
@@ -136,7 +161,8 @@ class Round(Node):
         def step(entry: Entry, grads: Array, own: tuple[Terms, Array]) -> PyTree:
             caught_up, terms = entry, own[0]
             if not self.idling.moves:
-                caught_up, terms = features.catch_up(self.idling, None, entry, terms, self.played, None)
+                skipped = self.idling.skip(entry.params, entry.memory, entry.played, self.played, None)
+                caught_up = entry._replace(memory=skipped.memory)
             grads = scoring.limited(self.idling.rule, self.problem, entry.pending if self._merges else grads)
             stepped = stepper.step(caught_up, grads, terms)
             if self._merges:  # only a feature's first occurrence takes the step

@@ -1,6 +1,7 @@
 """All that is kept for each feature, in one array, so that a non-zero costs one cache miss."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from adajax.base.node import Node, PyTree, static
+from adajax.harness.engine import loops
 from adajax.methods.rules import Memory
 
 
@@ -43,15 +45,19 @@ class Table(Node):
         return len(self.bits)
 
     def read(self, feature: Array) -> Entry:
-        return self._unpack(
-            lax.dynamic_index_in_dim(self.bits, feature, keepdims=False, allow_negative_indices=False)
-        )
+        return self._unpack(loops.row(self.bits, feature))
 
-    def write(self, feature: Array, entry: Entry) -> "Table":
-        bits = lax.dynamic_update_index_in_dim(
-            self.bits, self._pack(entry), feature, 0, allow_negative_indices=False
-        )
-        return self.replace(bits=bits)
+    def visit(
+        self, feature: Array, function: Callable[..., PyTree], *arguments: PyTree
+    ) -> tuple["Table", PyTree]:
+        """``entry, found = function(entry, *arguments)`` on one feature. An entry of None is not written."""
+
+        def on_bits(bits: Array, *arguments: PyTree) -> PyTree:
+            entry, found = function(self._unpack(bits), *arguments)
+            return entry and self._pack(entry), found
+
+        bits, found = loops.as_one_step(on_bits, loops.row(self.bits, feature), *arguments)
+        return self if bits is None else self.replace(bits=loops.with_row(self.bits, bits, feature)), found
 
     def entries(self) -> Entry:
         return jax.vmap(self._unpack)(self.bits)
