@@ -178,9 +178,9 @@ def coin_betting(
     ``update`` always needs ``params``, takes w_1 from its first call, and must come last in a chain.
 
     >>> import adajax, jax.numpy as jnp
-    >>> problem = adajax.Problem(lambda w, y: abs(w - y), 0.0, data=jnp.full(500, 1000.0))
-    >>> print(f"{adajax.run(adajax.coin_betting(), problem, comparator=None).params:.0e}")
-    1e+03
+    >>> problem = adajax.Problem(lambda w, y: (w - y) ** 2, 0.0, data=jnp.full(500, 1000.0))
+    >>> print(f"{adajax.run(adajax.coin_betting(), problem, comparator=None).params:.0f}")
+    1000
     """
     parts: tuple[Any, ...] = (1.0, Bets(), domain, None)
     if gradient_bound is None:

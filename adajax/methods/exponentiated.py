@@ -74,9 +74,10 @@ def exponentiated_gradient(learning_rate: LearningRate, *, domain: Domain | None
     recover, and one that starts at zero stays there. A start of all zeros means the uniform distribution.
     ``update`` always needs ``params``, takes w_1 from its first call, and must come last in a chain.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer, w = adajax.exponentiated_gradient(1.0), jnp.array([0.5, 0.5])
-    >>> print((w + optimizer.update(jnp.log(jnp.array([3.0, 1.0])), optimizer.init(w), w)[0]).round(4))
+    >>> w += optimizer.update(jnp.log(jnp.array([3.0, 1.0])), optimizer.init(w), w)[0]
+    >>> print(np.round(w.tolist(), 4))
     [0.25 0.75]
     """
     if not isinstance(domain, Simplex | None):

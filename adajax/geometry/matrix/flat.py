@@ -58,8 +58,8 @@ def dot(left: Array, right: Array) -> Array:
     """A matrix product in the operands' full precision."""
     precision: Any = lax.Precision.HIGHEST
     if jax.default_backend() == "cpu":  # the same arithmetic; under that name JAX 0.12 is 15 times slower
-        preset = lax.DotAlgorithmPreset
-        precision = preset.F64_F64_F64 if jnp.result_type(left, right).itemsize == 8 else preset.F32_F32_F32
+        is_double = jnp.result_type(left, right).itemsize == 8
+        precision = lax.Precision.DEFAULT if is_double else lax.DotAlgorithmPreset.F32_F32_F32
     return jnp.matmul(left, right, precision=precision)
 
 

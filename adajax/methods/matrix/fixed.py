@@ -77,10 +77,11 @@ def hindsight_metric(gradients: PyTree, trace: Number) -> Array:
     ``tr(sqrt(G))**2 / trace``. The first axis of every leaf of ``gradients`` runs over the rounds. A
     direction that no gradient has gets a weight at the level of rounding, so ``mahalanobis`` accepts A.
 
-    >>> import adajax, jax.numpy as jnp
-    >>> print(adajax.hindsight_metric(jnp.array([[3.0, 0.0], [0.0, 1.0]]), trace=2.0).round(3))
-    [[1.5 0. ]
-     [0.  0.5]]
+    >>> import adajax, jax.numpy as jnp, numpy as np
+    >>> best = adajax.hindsight_metric(jnp.array([[2.0, 1.0], [1.0, 2.0]]), trace=2.0)
+    >>> print(np.round(best.tolist(), 3))
+    [[1.  0.5]
+     [0.5 1. ]]
     """
     trace, rows = checks.positive("trace", trace), _as_rows(gradients)
     size, zero = rows.shape[1], like(0, rows)

@@ -24,9 +24,9 @@ def mahalanobis(
     ``metric`` is a symmetric positive definite matrix over the leaves in ``ravel_pytree`` order, or
     positive weights shaped like the parameters. ``hindsight_metric`` gives the best one after the fact.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer = adajax.mahalanobis(1.0, [[2.0, 1.0], [1.0, 2.0]])
-    >>> print(optimizer.update(jnp.array([3.0, 0.0]), optimizer.init(jnp.zeros(2)))[0].round(4))
+    >>> print(np.round(optimizer.update(jnp.array([3.0, 0.0]), optimizer.init(jnp.zeros(2)))[0].tolist(), 4))
     [-2.  1.]
     """
     return searching(MirrorDescent(learning_rate, Fixed(metric), domain, regularizer)).as_optax()
@@ -46,9 +46,9 @@ def adagrad_full(
     ``H = eps + (sum of g g^T + eps_root) ** 0.5`` and ``w <- w - learning_rate * H^-1 g``, projected in H.
     A singular H has its pseudo-inverse. ``init`` refuses more than ``max_size`` parameters.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer = adajax.adagrad_full(1.0)
-    >>> print(optimizer.update(jnp.array([30.0, 40.0]), optimizer.init(jnp.zeros(2)))[0].round(4))
+    >>> print(np.round(optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(jnp.zeros(2)))[0].tolist(), 4))
     [-0.6 -0.8]
     """
     metric = Full(eps, eps_root, max_size, for_ball=isinstance(domain, L2Ball))
@@ -68,9 +68,9 @@ def adagrad_full_rda(
 
     ``w <- w_1 - learning_rate * H^-1 (sum of g)``, projected in the H of ``adagrad_full``.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer, w = adajax.adagrad_full_rda(1.0), jnp.ones(2)
-    >>> print(optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(w), w)[0].round(4))
+    >>> print(np.round(optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(w), w)[0].tolist(), 4))
     [-0.6 -0.8]
     """
     metric = Full(eps, eps_root, max_size, for_ball=isinstance(domain, L2Ball))
@@ -92,9 +92,9 @@ def adagrad_sketch(
     rho. Then ``H = eps + (C + rho + eps_root) ** 0.5``. ``rank=1`` is ``adagrad_norm``, and a rank above
     that of the gradients is ``adagrad_full``.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer = adajax.adagrad_sketch(1.0, rank=2)
-    >>> print(optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(jnp.zeros(2)))[0].round(4))
+    >>> print(np.round(optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(jnp.zeros(2)))[0].tolist(), 4))
     [-0.6 -0.8]
     """
     return MatrixDescent(learning_rate, Sketch(rank, eps, eps_root), domain, regularizer).as_optax()
@@ -114,9 +114,9 @@ def shampoo(
     ``X <- X - learning_rate * L^(-1/4) Y N^(-1/4)``. With k axes the power is -1/(2k). An axis longer than
     ``max_axis`` keeps only its factor's diagonal.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer, gradient = adajax.shampoo(1.0), jnp.array([[3.0, 4.0], [-8.0, 6.0]])
-    >>> print(optimizer.update(gradient, optimizer.init(gradient))[0].round(4))
+    >>> print(np.round(optimizer.update(gradient, optimizer.init(gradient))[0].tolist(), 4))
     [[-0.6 -0.8]
      [ 0.8 -0.6]]
     """
@@ -140,9 +140,10 @@ def online_newton_step(
     ``-learning_rate * A^-1 (sum of g)`` (Agarwal et al. 2006), which has no bound here.
     ``exp_concavity=alpha`` declares every ``exp(-alpha * loss)`` concave, for the logarithmic bound.
 
-    >>> import adajax, jax.numpy as jnp
+    >>> import adajax, jax.numpy as jnp, numpy as np
     >>> optimizer = adajax.online_newton_step(1.0)
-    >>> print(optimizer.update(jnp.array([1.0, 2.0, 2.0]), optimizer.init(jnp.zeros(3)))[0].round(4))
+    >>> step, _ = optimizer.update(jnp.array([1.0, 2.0, 2.0]), optimizer.init(jnp.zeros(3)))
+    >>> print(np.round(step.tolist(), 4))
     [-0.1 -0.2 -0.2]
     """
     metric = Gram(eps, max_size, factored=not isinstance(domain, Simplex))

@@ -102,7 +102,9 @@ def _compressed(rows: Array, left: Array) -> Array:
     smallest. A rotation of the rows leaves each direction with errors relative to itself.
     """
     size = rows.shape[1]
-    rotated = dot(left[:size].T, rows[:size]) + dot(left[size:].T, rows[size:])
+    # Added to the factor one at a time, as XLA may arrange, late gradients would each round to nothing.
+    old, new = lax.optimization_barrier((dot(left[:size].T, rows[:size]), dot(left[size:].T, rows[size:])))
+    rotated = old + new
     return rotated - rotated * (_excess_length(left) / 2)[:, None]
 
 
