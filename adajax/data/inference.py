@@ -15,7 +15,7 @@ from adajax.data.parts import BadValue, Batch, Table, quote
 def infer_table(table: Table, options: Options) -> Features:
     options.check_suits_table(table.name)
     head = table.head()
-    _refuse_totals(head)
+    refuse_totals(head)
     names = _column_names(table, head)
     chosen = _chosen_kinds(table, names, options)
     kinds = _unnamed_kinds(table, head, names) | conventions.conventional_kinds(names) | chosen
@@ -29,7 +29,7 @@ def infer_table(table: Table, options: Options) -> Features:
     return Features("table", dimension, columns, classes, int(options.bits), date_format=date_format)
 
 
-def _refuse_totals(head: Batch) -> None:
+def refuse_totals(head: Batch) -> None:
     if pa.types.is_string(head.columns[0].type):
         cells = values.categories(head.columns[0]).to_pylist()
         if cells[-1] in ("total", "totals", "grand total", "sum") and cells.count(cells[-1]) == 1:

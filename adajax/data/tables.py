@@ -7,7 +7,7 @@ import pyarrow as pa
 from adajax.data import values
 from adajax.data.encoding import Encoder
 from adajax.data.features import HASHED_KINDS, NUMERIC_KINDS, Column, Features, name_key
-from adajax.data.inference import find_column, infer_table, listed
+from adajax.data.inference import find_column, infer_table, listed, refuse_totals
 from adajax.data.kinds import SAMPLE_ROWS, are_numbers, present_values
 from adajax.data.options import Options
 from adajax.data.parts import Batch, Chunk, Part, Table
@@ -26,6 +26,8 @@ class TableSource:
     def parts(self, features: Features) -> Iterator[Part[Chunk]]:
         is_own = features is self._inferred
         positions = _in_order(features.columns) if is_own else _positions(self._table, features)
+        if not is_own and all(positions[name] for name in features.names(*HASHED_KINDS)):
+            refuse_totals(self._table.head())  # in a column of categories, "total" may be one
         self._width = max(positions.values()) + 1
         unread = features.names("drop", "label") if self._options.label is False else features.names("drop")
         positions = {name: at for name, at in positions.items() if name not in unread}

@@ -114,11 +114,13 @@ def test_kept_text_is_never_a_formula(run, new_log):
         ("predict model test.csv -o model", "--output would overwrite model"),
         ("predict model test.csv --keep nothing", "'nothing'"),
         ("predict model bad.csv", "line 402"),
+        ("predict model totals.csv", "line 402: a row of totals"),
         ("predict model bad.csv -o train.csv", "line 402"),
     ],
 )
 def test_a_failure_is_one_line_and_changes_no_file(run, new_log, small_blocks, command, cause):
     Path("bad.csv").write_text(Path("test.csv").read_text() + "400,no,cheap,site1\n")
+    Path("totals.csv").write_text(Path("test.csv").read_text() + "Total,,12.5,\n")
     new_log.drop(columns="click").to_csv("unlabelled.csv", index=False)
     os.link("test.csv", "link.csv")
     before = folder()
