@@ -1,6 +1,7 @@
 """Writing a file so that it is either whole or as it was before."""
 
 import contextlib
+import glob
 import os
 import secrets
 import shutil
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_PARTIAL = ".{}.{}.partial"
 
 
 @contextlib.contextmanager
@@ -19,7 +22,7 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
             yield device
         return
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(_PARTIAL.format(target.name, secrets.token_hex(4)))
     try:
         with _create(partial, like=target) as file:
             yield file
@@ -29,6 +32,13 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     _sync_folder(target.parent)
+
+
+def remove_partials(path: PathLike) -> None:
+    """Delete what processes left that were killed while they wrote `path`."""
+    target = Path(os.path.realpath(path))
+    for partial in target.parent.glob(_PARTIAL.format(glob.escape(target.name), "[0-9a-f]" * 8)):
+        partial.unlink()
 
 
 def check_writable(path: PathLike) -> None:

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from adajax.model import archive
-from adajax.model.atomic import PathLike, check_writable
+from adajax.model.atomic import PathLike, check_writable, remove_partials
 from adajax.model.passes import Pass
 
 
@@ -20,6 +20,7 @@ class Checkpoint:
         self._fields: dict[str, Any] = {"data": work.rows.digest(), "settings": _settings(work)}
         if saved:
             self._resume(saved)
+        remove_partials(path)
         self._saved_at, self._saved_row = time.monotonic(), work.next_row
 
     def save_if_due(self) -> None:

@@ -48,7 +48,7 @@ def learnt(monkeypatch):
     [
         ("path", ftrl(0.3, l1=0.5)),
         ("stream", adajax.adam(0.05)),
-        ("frame", adajax.adagrad(0.3, regularizer=adajax.L1(1e-3))),
+        ("frame", ADAGRAD),
         ("pair", optax.adam(0.05)),
     ],
 )
@@ -79,31 +79,29 @@ from adajax.cli import main
 from adajax.data import text_files
 
 text_files.BLOCK_CHARACTERS = 3000
-name, calls = sys.argv[1], []
-real = getattr(os, name)
+replace, calls = os.replace, []
 
-def killing(*arguments):
-    calls.append(arguments)
-    if len(calls) == int(sys.argv[2]):
+def die_in_the_third_save(*paths):
+    calls.append(paths)
+    if len(calls) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
-    return real(*arguments)
+    replace(*paths)
 
-setattr(os, name, killing)
-main(sys.argv[3:])
+os.replace = die_in_the_third_save
+main(sys.argv[1:])
 """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-def test_a_killed_command_resumes_exactly(train, tmp_path):
+def test_a_killed_command_resumes_exactly(train, tmp_path, learnt):
     command = ["fit", str(train), "--bits", "8", "--l1", "0.5", "--output"]
     resumable = [*command, str(tmp_path / "resumed"), "--checkpoint", str(tmp_path / "state")]
-    states = []
-    for moment in (["fsync", "5"], ["fsync", "4"]):  # before a checkpoint's rename, then just after one
-        killed = subprocess.run([sys.executable, "-c", KILLED, *moment, *resumable, "--checkpoint-seconds=0"])
-        assert killed.returncode == -signal.SIGKILL and not (tmp_path / "resumed").exists()
-        states.append((tmp_path / "state").read_bytes())
-    assert states[0] != states[1]
-    assert main(resumable) == main([*command, str(tmp_path / "unbroken")]) == 0
+    killed = subprocess.run([sys.executable, "-c", KILLED, *resumable, "--checkpoint-seconds=0"])
+    assert killed.returncode == -signal.SIGKILL and not (tmp_path / "resumed").exists()
+    assert len(list(tmp_path.glob(".state.*.partial"))) == 1
+    starts = learnt()
+    assert main(resumable) == 0 and starts[0] > 0 and not list(tmp_path.glob(".*"))
+    assert main([*command, str(tmp_path / "unbroken")]) == 0
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "unbroken").read_bytes()
 
 

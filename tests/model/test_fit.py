@@ -1,3 +1,4 @@
+import gc
 import io
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import adajax
 from adajax import data
 from adajax.model import arrays, fit, sources
+from adajax.model.passes import Pass
 
 ADAGRAD = adajax.adagrad(0.3)
 
@@ -172,18 +174,21 @@ def test_bad_arguments_are_named(pair, log):
 
 
 def test_memory_does_not_grow_with_the_rows(monkeypatch):
+    rows, learn, kept = 600_000, Pass.learn, []
+
+    def measured(self, chunk):
+        learn(self, chunk)
+        if chunk.end == 20_000:  # all is compiled
+            tracemalloc.start()
+        gc.collect(0)  # which is when JAX lets go of a call's arguments
+        kept.append(tracemalloc.get_traced_memory()[0])
+
     monkeypatch.setattr(arrays, "_MOST_CHUNK_ROWS", 5000)
-
-    def peak(rows):
-        source = sparse.csr_matrix(np.ones((rows, 1), np.float32)), np.arange(rows) % 2
-        tracemalloc.start()
-        fit(ADAGRAD, source, classes=(0, 1))
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
-
-    # The least of two leaves out what happens once: compiling, or Python growing its own tables.
-    assert min(peak(400_000), peak(400_000)) < min(peak(20_000), peak(20_000)) + 400_000
+    monkeypatch.setattr(Pass, "learn", measured)
+    fit(ADAGRAD, (sparse.csr_matrix(np.ones((rows, 5), np.float32)), np.arange(rows) % 2))
+    tracemalloc.stop()
+    early, late = min(kept[10:30]), min(kept[-20:])
+    assert early > 0 and late - early < rows / 2
 
 
 @pytest.mark.parametrize(("is_terminal", "progress"), [(True, True), (True, False), (False, True)])
