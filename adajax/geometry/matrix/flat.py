@@ -89,13 +89,14 @@ def replace_if(needed: Array, compute: Callable[[], PyTree], otherwise: PyTree) 
 
 
 @jax.custom_jvp
-def with_derivative_of(value: PyTree, other: PyTree) -> PyTree:
+def with_derivative_of(value: Array, other: Array) -> Array:
     """``value``, moving as ``other`` does. Outside differentiation the compiler drops ``other``."""
-    return value
+    # Under vmap the result must be batched whenever its derivative is.
+    return jnp.where(False, other, value)
 
 
 @with_derivative_of.defjvp
-def _borrow_derivative(primals: tuple[PyTree, PyTree], tangents: tuple[PyTree, PyTree]) -> Any:
+def _borrow_derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
     return with_derivative_of(*primals), tangents[1]
 
 
