@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import adajax
 from adajax.data.options import LAYOUT_OPTIONS
 from adajax.methods.ftrl import ftrl
@@ -49,6 +51,8 @@ def non_negative(text: str) -> float:
         value = math.nan
     if not 0 <= value < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number, 0 or more")
+    if value > float(np.finfo(np.float32).max):
+        raise argparse.ArgumentTypeError(f"{text!r} is too large for float32")
     return value
 
 

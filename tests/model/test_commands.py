@@ -102,6 +102,7 @@ def test_kept_text_is_never_a_formula(run, new_log):
         ("fit train.csv --method sgdd", "unknown method"),
         ("fit train.csv --learning-rate nan", "not a number"),
         ("fit train.csv --bits 8 --method heavy_ball --learning-rate 3e38 -o new", "diverged"),
+        ("fit train.csv --l2 1e39", "too large for float32"),
         ("fit train.csv --bits 31", "bits must be"),
         ("fit train.csv -o ./train.csv", "--output would overwrite train.csv"),
         ("fit train.csv --test test.csv --checkpoint test.csv", "--checkpoint would overwrite test.csv"),
