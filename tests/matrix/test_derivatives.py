@@ -69,3 +69,15 @@ def test_repeated_and_zero_eigenvalues_have_the_right_derivative(name):
     rows, bend = jnp.eye(4)[jnp.array([0, 1])], jnp.arange(8.0).reshape(2, 4)
     jacobian = jax.jit(jax.jacrev(last_step))(rows)
     np.testing.assert_allclose(jnp.tensordot(jacobian, bend, 2), [-1.5, 0, -6, -7], atol=1e-4)
+
+
+def test_a_run_is_differentiable(gradients):
+    features = gradients(20, 6)
+    problem = adajax.problems.supervised(features, features[:, 0] > 0)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(rate):
+        return adajax.run(adajax.adagrad_sketch(rate, 3), problem, comparator=None).loss[-1]
+
+    assert float(loss(0.5)[1]) == pytest.approx(float(loss(0.51)[0] - loss(0.49)[0]) / 0.02, rel=5e-3)
