@@ -1,18 +1,18 @@
 """Adaptive gradient methods as optax transformations, and a harness that certifies their regret."""
 
-from adajax import data, geometry, problems
+from adajax import data, geometry, metrics, momenta, problems, rates, schedules
 from adajax.base.status import Status
 from adajax.geometry import L1, L2, Box, ElasticNet, GroupLasso, L1Ball, L2Ball, Simplex
 from adajax.harness.comparing import Comparison, compare
 from adajax.harness.result import Result
 from adajax.harness.running import run
 from adajax.harness.sweeping import sweep
-from adajax.methods import metrics, momenta, rates, schedules
 from adajax.methods.adagrad import adagrad, adagrad_norm, adagrad_rda
 from adajax.methods.adam import adadelta, adam, adamax, amsgrad, rmsprop
 from adajax.methods.betting import coin_betting
 from adajax.methods.descent import heavy_ball, nesterov, ogd
 from adajax.methods.exponentiated import exponentiated_gradient
+from adajax.methods.ftrl import ftrl
 from adajax.methods.matrix.fixed import hindsight_metric
 from adajax.methods.matrix.named import (
     adagrad_full,
@@ -23,6 +23,7 @@ from adajax.methods.matrix.named import (
     shampoo,
 )
 from adajax.methods.parts import dual_averaging, mirror_descent, scale_by_metric
+from adajax.model import Model, fit
 from adajax.problems import Problem
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "GroupLasso",
     "L1Ball",
     "L2Ball",
+    "Model",
     "Problem",
     "Result",
     "Simplex",
@@ -53,6 +55,8 @@ __all__ = [
     "data",
     "dual_averaging",
     "exponentiated_gradient",
+    "fit",
+    "ftrl",
     "geometry",
     "heavy_ball",
     "hindsight_metric",

@@ -72,7 +72,9 @@ def race_single(name, dim, rounds):
     (ours, theirs), (X, y) = PAIRS[name], logistic_data(rounds, dim)
     problem = adajax.problems.supervised(X, y, domain=BOX)
     loop = jax.jit(lambda rate, X, y: by_hand(theirs, rate, X, y))
-    times = fastest(lambda: loop(0.05, X, y), lambda: adajax.run(ours(0.05, domain=BOX), problem, comparator=None))
+    times = fastest(
+        lambda: loop(0.05, X, y), lambda: adajax.run(ours(0.05, domain=BOX), problem, comparator=None)
+    )
     return [seconds / rounds * 1e9 for seconds in times]
 
 
@@ -92,15 +94,22 @@ def stepper(optimizer, params, grads):
 def update():
     table("`update` on 10 million parameters in 20 leaves, ms", "method", "optax", "adajax", "speed-up")
     generator = np.random.default_rng(0)
-    params, grads = ([jnp.asarray(generator.normal(size=(500, 1000)), jnp.float32) for _ in range(20)] for _ in "pg")
+    params, grads = (
+        [jnp.asarray(generator.normal(size=(500, 1000)), jnp.float32) for _ in range(20)] for _ in "pg"
+    )
     peers = {
         "ogd": optax.sgd(0.1),
         "heavy_ball": optax.sgd(0.1, 0.9),
         "nesterov": optax.sgd(0.1, 0.9, nesterov=True),
-        **{name: getattr(optax, name)(0.1) for name in ("adagrad", "adam", "adamax", "amsgrad", "rmsprop", "adadelta")},
+        **{
+            name: getattr(optax, name)(0.1)
+            for name in ("adagrad", "adam", "adamax", "amsgrad", "rmsprop", "adadelta")
+        },
     }
     for name, peer in peers.items():
-        theirs, ours = fastest(*(stepper(each, params, grads) for each in (peer, getattr(adajax, name)(0.1))), repeats=15)
+        theirs, ours = fastest(
+            *(stepper(each, params, grads) for each in (peer, getattr(adajax, name)(0.1))), repeats=15
+        )
         row(name, theirs * 1e3, ours * 1e3, theirs / ours)
 
 

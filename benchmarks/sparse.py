@@ -38,7 +38,11 @@ def vw(path, options, rows):
 def random_rows(lengths, bits, skewed=True):
     """Binary rows. Skewed ones draw features by a Zipf law, as hashed categories occur; others uniformly."""
     generator, total = np.random.default_rng(0), int(np.sum(lengths))
-    ranks = (2.0 ** generator.uniform(0, bits, total)).astype(np.int64) if skewed else generator.integers(0, 2**bits, total)
+    ranks = (
+        (2.0 ** generator.uniform(0, bits, total)).astype(np.int64)
+        if skewed
+        else generator.integers(0, 2**bits, total)
+    )
     columns = (ranks * 0x9E3779B1 % 2**bits).astype(np.int32)
     starts = np.r_[0, np.cumsum(lengths)].astype(np.int32)
     X = scipy.sparse.csr_array((np.ones(total, np.float32), columns, starts), shape=(len(lengths), 2**bits))
@@ -48,10 +52,14 @@ def random_rows(lengths, bits, skewed=True):
 def even_rows(rows, bits, skewed):
     """Exactly 39 distinct features a row: each is drawn within its own 39th of the columns."""
     generator, share = np.random.default_rng(0), 2**bits // NONZEROS
-    ranks = share ** generator.random((rows, NONZEROS)) if skewed else share * generator.random((rows, NONZEROS))
+    ranks = (
+        share ** generator.random((rows, NONZEROS)) if skewed else share * generator.random((rows, NONZEROS))
+    )
     columns = (ranks.astype(np.int64) * 2_654_435_761 % share + share * np.arange(NONZEROS)).astype(np.int32)
     starts = np.arange(rows + 1, dtype=np.int32) * NONZEROS
-    X = scipy.sparse.csr_array((np.ones(columns.size, np.float32), columns.ravel(), starts), shape=(rows, 2**bits))
+    X = scipy.sparse.csr_array(
+        (np.ones(columns.size, np.float32), columns.ravel(), starts), shape=(rows, 2**bits)
+    )
     return X, np.where(X @ generator.normal(size=2**bits) / 6 > generator.logistic(size=rows), 1, -1)
 
 
@@ -71,21 +79,41 @@ def runner(optimizer, X, y):
 
 
 def memory(rows=ROWS):
-    table("In memory against VW's cache, d = 2^20, 39 non-zeros, ns a learner-row", "features", "job", "VW", "adajax", "speed-up")
+    table(
+        "In memory against VW's cache, d = 2^20, 39 non-zeros, ns a learner-row",
+        "features",
+        "job",
+        "VW",
+        "adajax",
+        "speed-up",
+    )
     for skewed in (True, False):
         X, y = even_rows(rows, 20, skewed)
-        peer, problem, rates = cached_for_vw(X, y), adajax.problems.supervised(X, y), np.geomspace(0.01, 1, 16)
+        peer, problem, rates = (
+            cached_for_vw(X, y),
+            adajax.problems.supervised(X, y),
+            np.geomspace(0.01, 1, 16),
+        )
         jobs = {
             "AdaGrad": (1, lambda peer=peer: peer("-c --adaptive"), runner(adajax.adagrad(0.1), X, y)),
-            "FTRL": (1, lambda peer=peer: peer("-c --ftrl --l1 0.1 --l2 0.1"), runner(adajax.ftrl(0.1, l1=0.1, l2=0.1), X, y)),
+            "FTRL": (
+                1,
+                lambda peer=peer: peer("-c --ftrl --l1 0.1 --l2 0.1"),
+                runner(adajax.ftrl(0.1, l1=0.1, l2=0.1), X, y),
+            ),
             "16 rates": (
                 16,
                 lambda peer=peer, rates=rates: [peer(f"-c --adaptive -l {rate}") for rate in rates],
-                functools.partial(adajax.sweep, adajax.adagrad, problem, grid={"learning_rate": rates}, comparator=None),
+                functools.partial(
+                    adajax.sweep, adajax.adagrad, problem, grid={"learning_rate": rates}, comparator=None
+                ),
             ),
         }
         for name, (learners, *contenders) in jobs.items():
-            theirs, ours = (seconds / rows / learners * 1e9 for seconds in fastest(*contenders, repeats=3 if learners == 1 else 1))
+            theirs, ours = (
+                seconds / rows / learners * 1e9
+                for seconds in fastest(*contenders, repeats=3 if learners == 1 else 1)
+            )
             row("Zipf" if skewed else "uniform", name, theirs, ours, theirs / ours)
 
 
@@ -96,10 +124,17 @@ def text(rows=ROWS):
     write_vw(theirs, rows)
     learners = {
         "VW --adaptive": lambda rate: vw(theirs, f"--adaptive -l {rate}", rows),
-        "adajax AdaGrad": lambda rate: adajax.fit(adajax.adagrad(rate, eps=1.0), ours, progress=False).progressive.log_loss,
+        "adajax AdaGrad": lambda rate: (
+            adajax.fit(adajax.adagrad(rate, eps=1.0), ours, progress=False).progressive.log_loss
+        ),
     }
-    tuned = {name: min((learn(rate), rate) for rate in (0.025, 0.05, 0.1, 0.2, 0.4)) for name, learn in learners.items()}
-    times = fastest(*(functools.partial(learners[name], rate) for name, (_, rate) in tuned.items()), repeats=2)
+    tuned = {
+        name: min((learn(rate), rate) for rate in (0.025, 0.05, 0.1, 0.2, 0.4))
+        for name, learn in learners.items()
+    }
+    times = fastest(
+        *(functools.partial(learners[name], rate) for name, (_, rate) in tuned.items()), repeats=2
+    )
     for (name, (loss, rate)), seconds in zip(tuned.items(), times, strict=True):
         row(name, rate, f"{loss:.5f}", seconds / rows * 1e9)
     row("speed-up", "", "", times[0] / times[1])
@@ -109,7 +144,13 @@ def shapes(rows=2 * ROWS):
     table("AdaGrad on other shapes", "rows", "features", "d", "ns a row", "ns a non-zero")
     for skewed, bits in itertools.product((True, False), (16, 20, 24)):
         [seconds] = fastest(runner(adajax.adagrad(0.1), *even_rows(rows, bits, skewed)), repeats=1)
-        row("39 non-zeros", "Zipf" if skewed else "uniform", f"2^{bits}", seconds / rows * 1e9, seconds / rows / NONZEROS * 1e9)
+        row(
+            "39 non-zeros",
+            "Zipf" if skewed else "uniform",
+            f"2^{bits}",
+            seconds / rows * 1e9,
+            seconds / rows / NONZEROS * 1e9,
+        )
     lengths = np.clip(np.random.default_rng(0).lognormal(3.2, 1.1, rows // 2), 5, 2000).astype(int)
     X, y = random_rows(lengths, 20)
     X.sum_duplicates()
@@ -122,7 +163,9 @@ def methods(rows=100_000):
     X, y = even_rows(rows, 20, True)
     for name, penalty in [
         *((name, None) for name in ("ogd", "adagrad_norm", "adagrad_rda", "rmsprop", "adam", "adamax")),
-        *itertools.product(("adagrad", "adagrad_rda", "adagrad_norm"), (adajax.L1(1e-6), adajax.ElasticNet(1e-6, 1e-6))),
+        *itertools.product(
+            ("adagrad", "adagrad_rda", "adagrad_norm"), (adajax.L1(1e-6), adajax.ElasticNet(1e-6, 1e-6))
+        ),
     ]:
         [seconds] = fastest(runner(getattr(adajax, name)(0.01, regularizer=penalty), X, y), repeats=1)
         row(f"`{name}`" + (f", {type(penalty).__name__}" if penalty else ""), seconds / rows * 1e9)
@@ -154,7 +197,11 @@ def others(rows=200_000):
     plain = SGDClassifier("log_loss", penalty=None, shuffle=False, learning_rate="constant", eta0=0.01)
     for name, count, learn in [
         ("adajax AdaGrad", rows, runner(adajax.adagrad(0.1), X, y)),
-        ("scikit-learn, plain SGD with no per-feature rate", rows, lambda: plain.partial_fit(X, y, [-1, 1]).coef_),
+        (
+            "scikit-learn, plain SGD with no per-feature rate",
+            rows,
+            lambda: plain.partial_fit(X, y, [-1, 1]).coef_,
+        ),
         ("river AdaGrad", len(dictionaries), with_river),
         ("optax AdaGrad, dense", 1000, lambda: with_optax(columns[:1000], y[:1000])),
     ]:
@@ -170,7 +217,9 @@ def stream():
     )
     for rows in (2_000_000, 20_000_000):
         write_criteo(path, rows)
-        report = subprocess.check_output([sys.executable, "-c", script, "fit", path, "-o", f"{path}.model"], text=True)
+        report = subprocess.check_output(
+            [sys.executable, "-c", script, "fit", path, "-o", f"{path}.model"], text=True
+        )
         peak, seconds = (float(re.search(rf"{name}:\s+([\d.]+)", report)[1]) for name in ("VmHWM", "Seconds"))
         row(f"{rows:,}", peak / 1000, seconds)
 

@@ -26,7 +26,14 @@ def table(title, *columns):
 
 
 def row(*cells):
-    print("| " + " | ".join(f"{cell:,.3g}" if isinstance(cell, float) and cell < 100 else _text(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| "
+        + " | ".join(
+            f"{cell:,.3g}" if isinstance(cell, float) and cell < 100 else _text(cell) for cell in cells
+        )
+        + " |",
+        flush=True,
+    )
 
 
 def _text(cell):

@@ -17,7 +17,7 @@ def is_concrete(tree: PyTree) -> bool:
 
 def scalar(name: str, value: Any) -> Number:
     """``value`` as a Python float, or as it is when traced."""
-    if not isinstance(value, numbers.Real | np.ndarray | jax.Array) or np.ndim(value) != 0:
+    if not isinstance(value, numbers.Real | np.ndarray | jax.Array) or getattr(value, "ndim", 0) != 0:
         raise TypeError(f"{name} must be a single number, got {value!r}")
     return value if isinstance(value, jax.core.Tracer) else float(value)
 

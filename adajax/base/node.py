@@ -23,7 +23,7 @@ class Node:
     """
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, eq=False, init="__init__" not in vars(cls))  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, eq=False, init="__init__" not in vars(cls))
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if not field.metadata.get("static")]

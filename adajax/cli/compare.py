@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--learning-rates",
         type=_rates,
         metavar="A,B,...",
-        help="default: 1e-5 to 300, moved if the best is on its edge",
+        help="default: 1e-5 to 100, moved if the best is on its edge",
     )
     add("--seeds", type=shared.whole_number, default=1, help="average over this many seeds")
     add("--epochs", type=shared.whole_number, default=1, help="passes over the file")
@@ -128,5 +128,5 @@ def _moved_grid(comparison: adajax.Comparison, name: str) -> list[float] | None:
     rates, best = comparison.sweeps[name].hyperparameters["learning_rate"], comparison.finished.get(name)
     if best is not None and not best.on_edge:
         return None
-    downwards = best is None or best.hyperparameters["learning_rate"] == min(rates)
+    downwards = best is None or best.hyperparameters["learning_rate"] < max(rates)
     return [rate * (1e-6 if downwards else 1e6) for rate in rates]

@@ -47,7 +47,7 @@ def cores() -> int:
 
 
 def on_cpu() -> bool:
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    device = jax.config.jax_default_device
     return getattr(device, "platform", device or jax.default_backend()) == "cpu"
 
 

@@ -14,8 +14,8 @@ from adajax.harness.sweeping import sweep_trial
 from adajax.harness.trial import Trial, check_problem
 from adajax.problems.problem import Problem
 
-#: Two to a decade, from 1e-5 to 300.
-LEARNING_RATES = tuple(float(f"{digit}e{power}") for power in range(-5, 3) for digit in (1, 3))
+#: Two to a decade from 1e-5 to 100, and zero, which wins if all of them are too large for the data.
+LEARNING_RATES = (0.0, *(float(f"{digit}e{power}") for power in range(-5, 2) for digit in (1, 3)), 100.0)
 
 
 class Comparison(Mapping[str, Result]):
@@ -71,8 +71,8 @@ def compare(
 ) -> Comparison:
     """``sweep`` each method on the same data, and set the best of each side by side.
 
-    ``grid`` is one grid for all, or maps a method's name to its own. The default is sixteen learning
-    rates from 1e-5 to 300.
+    ``grid`` is one grid for all, or maps a method's name to its own. The default is learning rates
+    from 1e-5 to 100, and 0.
 
     >>> import adajax
     >>> problem = adajax.problems.sparse_hinge(dim=50, rounds=500, domain=adajax.Box(-1.0, 1.0))

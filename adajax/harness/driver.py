@@ -38,7 +38,7 @@ def play(
             plan, problem, everyone, _advance_traced(plan, problem, everyone, stops, begun, chunks)
         )
 
-    shape = len(everyone.draws.noise), everyone.learners.count
+    shape = len(everyone.draws.seed), everyone.learners.count
     cuts = blocks.cut(shape[0], layout.seeds), blocks.cut(shape[1], layout.learners)
     tasks = list(itertools.product(*cuts))
     watch = host.Watch(len(tasks) * chunks, "chunk", progress)
@@ -60,6 +60,17 @@ def play(
         return parts[0]
     carries, records = zip(*parts, strict=True)
     return _join(carries, len(cuts[1]), shape, 0), _join(records, len(cuts[1]), shape, 1)
+
+
+def rehearse(
+    layout: blocks.Layout, problem: Problem, everyone: core.Block, checkpoints: tuple[int, ...]
+) -> None:
+    """Compile what ``play`` will run, by playing no rounds."""
+    stops, none = np.asarray(checkpoints, np.int32), np.int32(0)
+    block = _select(everyone, None, np.zeros(layout.seeds, int), np.zeros(layout.learners, int))[0]
+    with layout.device():
+        begun = core.begin(layout.plan, problem, block, stops, none, None)
+        compiled(core.advance, layout)(layout.plan, problem, block, stops, begun, none)
 
 
 _advance_traced = jax.jit(core.advance, static_argnames="chunks")

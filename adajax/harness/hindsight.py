@@ -1,5 +1,6 @@
 """The comparator that a run is measured against, for each seed and checkpoint."""
 
+import contextlib
 import functools
 import weakref
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from jax import Array, lax
 from adajax.base import checks, trees
 from adajax.base.floats import Total
 from adajax.base.node import PyTree
-from adajax.harness import host
+from adajax.harness import blocks, host
 from adajax.problems.problem import Draw, Problem
 
 _CHUNK = 128
@@ -23,8 +24,8 @@ class Hindsight(NamedTuple):
 
     points: PyTree
     loss: Total
-    gap: Array
-    status: Array
+    gap: Any
+    status: Any
 
 
 # Several optimizers are often run on one problem, and its comparators do not depend on them.
@@ -42,7 +43,7 @@ def solve(problem: Problem, draws: Draw, rounds: tuple[int, ...], prefix: bool, 
     if checks.is_concrete((problem, draws)):
         with jax.core.eval_context():
             return _solve_each(problem, draws, rounds, prefix, progress)
-    dtype, shape = trees.common_dtype(draws.start), (len(draws.noise), len(rounds))
+    dtype, shape = trees.common_dtype(draws.start), (len(draws.seed), len(rounds))
     points = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(shape + leaf.shape[1:], leaf.dtype), draws.start)
     number = jax.ShapeDtypeStruct(shape, dtype)
     shapes = Hindsight(points, Total(number, number), number, jax.ShapeDtypeStruct(shape, jnp.int32))
@@ -61,9 +62,9 @@ def _solve_each(
     from adajax.problems.comparator import best_points
 
     draws, known = jax.tree.map(np.asarray, draws), _solved.setdefault(problem, {})
-    dtype, seeds = trees.common_dtype(draws.start), range(len(draws.noise))
+    dtype, seeds = trees.common_dtype(draws.start), range(len(draws.seed))
     shared = problem.has_fixed_sequence and problem.convex
-    names = [(None if shared else draws.noise[seed].tobytes(), rounds, prefix, dtype) for seed in seeds]
+    names = [(None if shared else int(draws.seed[seed]), rounds, prefix, dtype) for seed in seeds]
     missing = {name: seed for seed, name in enumerate(names) if name not in known}
     watch = host.Watch(len(missing), "comparator", progress)
 
@@ -75,7 +76,11 @@ def _solve_each(
         return Hindsight(best.points, loss, best.gap.astype(dtype), best.status.astype(np.int32))
 
     if missing:
-        known.update(zip(missing, host.in_threads(solve_one, list(missing.values()), 1, watch), strict=True))
+        from threadpoolctl import threadpool_limits
+
+        # One core is left to compile the learners meanwhile; BLAS's threads would spin on it.
+        with threadpool_limits(max(blocks.cores() - 1, 1), "blas"), contextlib.closing(watch):
+            known.update((name, solve_one(seed)) for name, seed in missing.items())
     return jax.tree.map(lambda *leaves: np.stack(leaves), *(known[name] for name in names))
 
 
@@ -116,7 +121,7 @@ def _totals(problem: Problem, draw: Draw, points: PyTree, rounds: tuple[int, ...
 @functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
 def _sensitivity(problem: Problem, draws: Draw, points: PyTree, rounds: tuple[int, ...]) -> Array:
     """Zero, with the derivative that the comparators' losses have while their points are held fixed."""
-    return jnp.zeros((len(draws.noise), len(rounds)), trees.common_dtype(points))
+    return jnp.zeros((len(draws.seed), len(rounds)), trees.common_dtype(points))
 
 
 @_sensitivity.defjvp

@@ -1,6 +1,7 @@
 """Running work from Python: threads, a progress bar and interruption."""
 
 import concurrent.futures
+import contextlib
 import functools
 import threading
 import time
@@ -76,6 +77,14 @@ def in_threads(work: Callable[[Task], Done], tasks: Sequence[Task], workers: int
         watch.close()
 
 
+@contextlib.contextmanager
+def meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Do optional ``work`` on another thread. Whatever it raises, the work that it prepares will too."""
+    future = _pool(1).submit(with_callers_settings(work))
+    yield
+    concurrent.futures.wait([future])
+
+
 @functools.cache
 def _pool(workers: int) -> concurrent.futures.ThreadPoolExecutor:
     return concurrent.futures.ThreadPoolExecutor(workers, thread_name_prefix="adajax")
@@ -84,10 +93,10 @@ def _pool(workers: int) -> concurrent.futures.ThreadPoolExecutor:
 def with_callers_settings(work: Callable[..., Done]) -> Callable[..., Done]:
     """JAX's context managers hold for one thread; these are the ones that decide results."""
     config: Any = jax.config
-    wide, device, generator = config.jax_enable_x64, config.jax_default_device, config.jax_default_prng_impl
+    wide, device = config.jax_enable_x64, config.jax_default_device
 
     def settled(*arguments: Any) -> Done:
-        with x64(wide), jax.default_device(device), jax.default_prng_impl(generator):
+        with x64(wide), jax.default_device(device):
             return work(*arguments)
 
     return settled

@@ -111,10 +111,7 @@ class Result(Node):
         if not self.axes:
             return self
         if not checks.is_concrete(self):
-            index = jnp.unravel_index(jnp.argmin(self._scores(jnp)), self.failed_round.shape[:-1])
-            values = zip(self.hyperparameters.items(), index, strict=True)
-            named = {name: jnp.asarray(axis)[i] for (name, axis), i in values if all(map(_is_number, axis))}
-            return self.at(index).replace(traced_values=named)
+            return self._traced_best()
         scores = self._scores(np)
         if np.all(scores == np.inf):
             raise ValueError(
@@ -126,8 +123,14 @@ class Result(Node):
         ]
         return self.at(index).replace(
             chosen=tuple((name, value) for name, _, value in values),
-            on_edge=tuple(name for name, axis, value in values if _is_edge(axis, value)),
+            on_edge=tuple(name for name, axis, value in values if _is_edge(name, axis, value)),
         )
+
+    def _traced_best(self) -> "Result":
+        index = jnp.unravel_index(jnp.argmin(self._scores(jnp)), self.failed_round.shape[:-1])
+        values = zip(self.hyperparameters.items(), index, strict=True)
+        named = {name: jnp.asarray(axis)[i] for (name, axis), i in values if all(map(_is_number, axis))}
+        return self.at(index).replace(traced_values=named)
 
     def _scores(self, xp: Any) -> Any:
         return xp.mean(xp.where(self.is_sound, xp.asarray(self.loss)[..., -1], xp.inf), axis=-1)
@@ -169,11 +172,9 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real | jax.Array) and not isinstance(value, bool)
 
 
-def _is_edge(axis: Any, value: Any) -> bool:
-    """Zero is no edge: no rate, decay or strength goes lower."""
-    return (
-        all(map(_is_number, axis))
-        and min(axis) < max(axis)
-        and value in (min(axis), max(axis))
-        and value != 0
-    )
+def _is_edge(name: str, axis: Any, value: Any) -> bool:
+    if not all(map(_is_number, axis)) or min(axis) == max(axis):
+        return False
+    if name == "learning_rate":  # from zero to the next rate lie any number of decades
+        return value <= min(rate for rate in axis if rate > 0) or value == max(axis)
+    return value in (min(axis), max(axis)) and value != 0  # no decay or strength goes lower

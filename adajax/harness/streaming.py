@@ -9,16 +9,16 @@ import numpy as np
 import optax
 from jax import Array
 
-from adajax.base import checks, trees
+from adajax.base import checks, limits, trees
 from adajax.base.node import PyTree
-from adajax.harness import blocks, driver, limits
+from adajax.harness import blocks, driver
 from adajax.harness.engine import core
 from adajax.harness.engine.plan import Carry, Plan
 from adajax.harness.engine.sparse import choice
 from adajax.harness.learners import Learners
 from adajax.methods.rules import Rule
 from adajax.problems import losses
-from adajax.problems.problem import MAX_ROUNDS, Problem
+from adajax.problems.problem import MAX_ROUNDS, Draw, Problem
 from adajax.problems.sparse_rows import SparseRows
 from adajax.problems.tabular import starting_point
 
@@ -34,7 +34,7 @@ class StreamLearner:
         self._learners, rule = Learners.single(optimizer), Rule.behind(optimizer)
         self._dimension, self._intercept = checks.count("dimension", dimension), bool(intercept)
         self._width, self.rounds = self._dimension + self._intercept, 0
-        limits.check_fits(self._width, learners=1, seeds=1, checkpoints=1, with_comparator=False)
+        limits.check_fits(self._width)
         self._problem = _blank_problem(self._width, rule and rule.domain)
         # The choice cannot wait for the rows, or a resumed run might make another.
         if rule and not choice.obstacle(self._learners, rule, self._problem, bounded=False, watched=False):
@@ -44,15 +44,15 @@ class StreamLearner:
                 self._learners, self._problem, 1, bounded=False, watched=False, traced=False
             )
         self.engine = self._layout.plan.engine
+        # No round needs the start, which is as large as the model.
+        self._block = core.Block(self._learners, Draw(None, None, np.zeros(1, np.uint32)), None)
+        first = self._block._replace(
+            draws=self._block.draws._replace(start=np.asarray(self._problem.init)[None])
+        )
         with self._layout.device():
-            self._block = core.Block(
-                self._learners, jax.jit(jax.vmap(self._problem.draw))(np.zeros(1, np.uint32)), None
-            )
             self._carry = core.begin(
-                self._layout.plan, self._problem, self._block, np.ones(1, np.int32), np.int32(0), None
+                self._layout.plan, self._problem, first, np.ones(1, np.int32), np.int32(0), None
             ).carry
-            # The start is as large as the model, and no round needs it.
-            self._block = self._block._replace(draws=self._block.draws._replace(start=None))
 
     def learn(self, X: Any, y: np.ndarray) -> np.ndarray:
         """Each row's score from before its update. ``X`` is a CSR matrix and ``y`` holds -1 and +1."""
@@ -71,7 +71,7 @@ class StreamLearner:
                 count = min(plan.chunk, len(y) - first)
                 data = self._padded(X, y, first, count)
                 problem = self._problem.replace(
-                    source=self._problem.source.holding(data, np.int32(self.rounds))
+                    source=self._problem.rows.holding(data, np.int32(self.rounds))
                 )
                 self._carry, found = play(
                     plan, problem, self._block, self._carry, np.int32(self.rounds), np.int32(count)

@@ -1,7 +1,7 @@
 """From where the engine stopped to a ``Result``."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,8 @@ from adajax.methods.rules import Rule, State
 class Ending(NamedTuple):
     carry: Carry
     records: core.Record
-    played: Array
-    seeds: Array
+    played: Any
+    seeds: Any
     #: For each learner, whether its theorem covers the comparator.
     applies: Array
 

@@ -11,10 +11,10 @@ import numpy as np
 import optax
 from jax import Array
 
-from adajax.base import checks, trees
+from adajax.base import checks, limits, trees
 from adajax.base.node import PyTree
 from adajax.geometry import Domain
-from adajax.harness import blocks, driver, hindsight, host, limits, resuming
+from adajax.harness import blocks, driver, hindsight, host, resuming
 from adajax.harness.checkpoints import resolve
 from adajax.harness.engine import core
 from adajax.harness.engine.sparse import choice
@@ -99,6 +99,10 @@ class Trial:
         watched = self.problem.domain is not None and not (checks.is_concrete(confined) and np.all(confined))
         layout = self._lay_out(learners, rule, bounded, watched)
 
+        if self.comparator in ("prefix", "final") and "hindsight" not in vars(self) and not self.traced:
+            with host.meanwhile(functools.partial(self._rehearse, layout, learners)):
+                _ = self.hindsight
+
         points = self.hindsight.points if self.hindsight and bounded else None
         points = jax.tree.map(lambda leaf: leaf[:, len(self.rounds) - len(self.checkpoints) :], points)
         block = core.Block(learners, self.draws, points)
@@ -117,9 +121,16 @@ class Trial:
             bound_is_per_run=theorem is not None and theorem.per_run,
         )
 
+    def _rehearse(self, layout: blocks.Layout, learners: Learners) -> None:
+        """Compiling needs only the comparators' shapes, so it can go on while they are solved."""
+        leading = len(self.seeds), len(self.checkpoints)
+        points = jax.tree.map(lambda leaf: np.zeros(leading + leaf.shape, leaf.dtype), self.start)
+        block = core.Block(learners, self.draws, points if layout.plan.bounded else None)
+        driver.rehearse(layout, self.problem, block, self.checkpoints)
+
     def _lay_out(self, learners: Learners, rule: Rule | None, bounded: bool, watched: bool) -> blocks.Layout:
         if self.engine != "dense":
-            obstacle = "it does not run under jit, vmap or grad"
+            obstacle: str | None = "it does not run under jit, vmap or grad"
             if not self.traced:
                 obstacle = choice.obstacle(learners, rule, self.problem, bounded=bounded, watched=watched)
             if obstacle and self.engine == "sparse":

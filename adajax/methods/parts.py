@@ -1,6 +1,6 @@
 """Optimizers assembled from a metric, a step rule, a domain and a regularizer."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +8,12 @@ import optax
 
 from adajax.base.node import PyTree
 from adajax.geometry import Domain, Regularizer
+from adajax.methods.matrix.rules import searching
 from adajax.methods.metrics import Metric
 from adajax.methods.momenta import Momentum
 from adajax.methods.rules import DualAveraging, LearningRate, MirrorDescent, State
 
-Optimizer = optax.GradientTransformationExtraArgs
+Optimizer: TypeAlias = optax.GradientTransformationExtraArgs
 
 
 def mirror_descent(
@@ -33,7 +34,7 @@ def mirror_descent(
     >>> print(optimizer.update(jnp.array([-4.0, -0.5]), optimizer.init(w), w)[0])
     [0.375 0.   ]
     """
-    return MirrorDescent(learning_rate, metric, domain, regularizer, momentum).as_optax()
+    return searching(MirrorDescent(learning_rate, metric, domain, regularizer, momentum)).as_optax()
 
 
 def dual_averaging(
@@ -47,7 +48,7 @@ def dual_averaging(
 
     ``update`` always needs ``params``, takes w_1 from its first call, and must come last in a chain.
     """
-    return DualAveraging(learning_rate, metric, domain, regularizer).as_optax()
+    return searching(DualAveraging(learning_rate, metric, domain, regularizer)).as_optax()
 
 
 def scale_by_metric(metric: Metric, *, momentum: Momentum | None = None) -> Optimizer:

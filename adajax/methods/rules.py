@@ -34,14 +34,14 @@ class Memory(NamedTuple):
 
 
 class State(NamedTuple):
-    count: Array
+    count: Array  # type: ignore[assignment]
     memory: Memory
 
 
 class Clock(NamedTuple):
     """All that depends on the round number alone, computed once for all coordinates."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     rate: Array
     metric: PyTree
     direction: PyTree

@@ -11,17 +11,19 @@ from jax import Array
 from adajax.base import checks, trees
 from adajax.base.node import Node, Number, PyTree, as_pytree, static
 from adajax.geometry import Domain
-from adajax.problems.sources import Batch, Rows, Samples
+from adajax.problems.losses import LinearModel
+from adajax.problems.sources import Batch, Purpose, Rows, Samples, key_for
+from adajax.problems.sparse_rows import SparseRows
 
 MAX_ROUNDS = 2**31 - 2**13  # rounds are counted in int32, and a chunk looks ahead
 
 
 class Draw(NamedTuple):
-    """All that a seed decides. Keys are raw key data, so that draws stack and convert like any array."""
+    """All that a seed decides."""
 
     source: PyTree
     start: PyTree
-    noise: Array
+    seed: Number
 
 
 class Shapes(NamedTuple):
@@ -122,18 +124,31 @@ class Problem(Node):
         """Whether every seed sees the same losses."""
         return isinstance(self.source, Rows) and not self.source.shuffle
 
+    @property
+    def rows(self) -> Rows:
+        """The source of a problem made from ``data``."""
+        assert isinstance(self.source, Rows)
+        return self.source
+
+    @property
+    def sparse_features(self) -> SparseRows | None:
+        """X, if this is a linear model on a sparse matrix."""
+        if not (isinstance(self.loss, LinearModel) and isinstance(self.source, Rows)):
+            return None
+        return X if isinstance(X := self.source.data[0], SparseRows) else None
+
     @functools.cached_property
     def shapes(self) -> Shapes:
         return _first_round.eval_shape(self)
 
     def draw(self, seed: Number) -> Draw:
-        source_key, start_key, noise_key = jax.random.split(jax.random.key(seed), 3)
-        start = self.init(start_key) if isinstance(self.init, _Initialiser) else self.init
+        seed = jnp.asarray(seed, jnp.uint32)
+        start = self.init(key_for(Purpose.START, seed)) if isinstance(self.init, _Initialiser) else self.init
         checks.floating(start)
         if self.domain is not None:
             checks.real(start)
         start = trees.cast_like(start, start)  # drops weak types, which a loop's carry cannot keep
-        return Draw(self.source.draw(source_key), start, jax.random.key_data(noise_key))
+        return Draw(self.source.draw(seed), start, seed)
 
     def batch(self, draw: Draw, t: Array) -> Batch:
         """The examples of round ``t``, counted from 0."""

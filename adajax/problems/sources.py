@@ -1,5 +1,6 @@
 """Where a round's examples come from. They depend on the seed and the round number alone."""
 
+import enum
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,8 +10,22 @@ import numpy as np
 from jax import Array
 
 from adajax.base import checks
-from adajax.base.node import Node, PyTree, static
+from adajax.base.node import Node, Number, PyTree, static
 from adajax.problems.sparse_rows import SparseRows
+
+
+class Purpose(enum.IntEnum):
+    """What a seed is used for. The values are arbitrary, and far from those of a user's own keys."""
+
+    EXAMPLES = 0x1ADA0001
+    LATENT = 0x1ADA0002
+    START = 0x1ADA0003
+    NOISE = 0x1ADA0004
+
+
+def key_for(purpose: Purpose, seed: Array) -> Array:
+    """Threefry's keys are independent if they differ at all, and a split costs 0.1 s to compile."""
+    return jax.random.wrap_key_data(jnp.stack([jnp.uint32(purpose.value), seed]), impl="threefry2x32")
 
 
 class Batch(NamedTuple):
@@ -33,7 +48,7 @@ def _is_sparse(column: Any) -> bool:
 def as_finite_array(name: str, values: Any) -> Array:
     """A device copy of ``values``, whose first axis runs over rows."""
     if isinstance(values, jax.core.Tracer):
-        return values  # type: ignore[return-value]
+        return values
     with np.errstate(over="ignore"):
         array = np.asarray(values)
         if array.dtype.kind in "OSUMm":
@@ -87,7 +102,7 @@ class Rows(Node):
             batch_size=min(checks.count("batch_size", batch_size), count),
         )
 
-    def holding(self, data: PyTree, first_round: Array) -> "Rows":
+    def holding(self, data: PyTree, first_round: Number) -> "Rows":
         """Other rows, unchecked, that begin at ``first_round``."""
         count = jax.tree.leaves(data, is_leaf=_is_sparse)[0].shape[0]
         return self.replace(data=data, count=count, first_round=first_round)
@@ -108,11 +123,11 @@ class Rows(Node):
             raise ValueError(f"rounds={rounds} but the data lasts {available} rounds; raise epochs=")
         return available if rounds is None else rounds
 
-    def draw(self, key: Array) -> Array | None:
+    def draw(self, seed: Array) -> Array | None:
         """Each epoch's order of the rows."""
         if not self.shuffle:
             return None
-        epochs = jnp.arange(self.epochs)
+        key, epochs = key_for(Purpose.EXAMPLES, seed), jnp.arange(self.epochs)
         return jax.vmap(lambda epoch: jax.random.permutation(jax.random.fold_in(key, epoch), self.count))(
             epochs
         )
@@ -152,13 +167,12 @@ class Samples(Node):
 
     is_sliced = False
 
-    def draw(self, key: Array) -> tuple[Array, tuple[PyTree, ...]]:
-        rounds_key, latent_key = jax.random.split(key)
-        return jax.random.key_data(rounds_key), () if self.latent is None else (self.latent(latent_key),)
+    def draw(self, seed: Array) -> tuple[Array, tuple[PyTree, ...]]:
+        return seed, () if self.latent is None else (self.latent(key_for(Purpose.LATENT, seed)),)
 
     def batch(self, drawn: tuple[Array, tuple[PyTree, ...]], t: Array) -> Batch:
-        key_data, latent = drawn
-        key = jax.random.fold_in(jax.random.wrap_key_data(key_data), t)
+        seed, latent = drawn
+        key = jax.random.fold_in(key_for(Purpose.EXAMPLES, seed), t)
         if self.batch_size == 1:
             return Batch(self.sample(key, t, *latent), None)
         examples = jax.vmap(lambda key: self.sample(key, t, *latent))(jax.random.split(key, self.batch_size))

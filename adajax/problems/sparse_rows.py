@@ -15,9 +15,9 @@ MAX_INDEX = 2**31 - 1
 class SparseRows(Node):
     """Row i holds ``values[starts[i]:starts[i + 1]]`` in those ``columns``. Entries in one column add up."""
 
-    starts: Array
-    columns: Array
-    values: Array
+    starts: Any
+    columns: Any
+    values: Any
     width: int = static()
     longest: int = static()
     #: No row holds a column twice.

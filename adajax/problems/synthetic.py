@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from adajax.base import checks
+from adajax.base import checks, limits
 from adajax.base.floats import working_dtype
 from adajax.base.node import PyTree
 from adajax.geometry import Box, Domain
@@ -16,12 +16,9 @@ from adajax.problems import losses
 from adajax.problems.problem import Problem
 from adajax.problems.tabular import starting_point
 
-MAX_DIM = 100_000_000
-
 
 def _power_law(dim: int, alpha: float) -> np.ndarray:
-    if (dim := checks.count("dim", dim)) > MAX_DIM:
-        raise ValueError(f"dim must be at most {MAX_DIM:,}, got {dim:,}")
+    limits.check_fits(dim := checks.count("dim", dim))
     return np.arange(1.0, dim + 1) ** -checks.non_negative("alpha", alpha)
 
 
@@ -37,7 +34,7 @@ def _sparse_signs(cutoffs: Array, key: Array) -> Array:
 
 
 def _hidden_vector(cutoffs: Array, key: Array) -> Array:
-    return jax.random.normal(key, cutoffs.shape)
+    return jax.random.uniform(key, cutoffs.shape, minval=-1)
 
 
 def _labelled_row(cutoffs: Array, key: Array, t: Array, hidden: Array) -> tuple[Array, Array]:
@@ -56,7 +53,7 @@ def sparse_hinge(
 ) -> Problem:
     """The hinge loss on features in {-1, 0, 1}, feature j present with probability ``j ** -alpha``.
 
-    The label is the sign of the features' product with a standard normal vector drawn from the seed.
+    The label is the sign of the features' product with a vector that the seed draws from [-1, 1]^dim.
     """
     cutoffs = _as_cutoffs(_power_law(dim, alpha))
     return Problem(

@@ -1,5 +1,6 @@
 """Problems made from a user's arrays."""
 
+import math
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from adajax.base import checks
+from adajax.base import checks, limits
 from adajax.base.floats import gradient_limit, working_dtype
 from adajax.base.node import PyTree
 from adajax.geometry import Domain
@@ -22,6 +23,7 @@ _LIKELIHOODS = {"logistic": "bernoulli", "squared": "gaussian", "softmax": "cate
 def starting_point(init: PyTree, shape: tuple[int, ...], dtype: Any, domain: Domain | None) -> PyTree:
     """``init``, or else the point of ``domain`` nearest the origin."""
     checks.optional("domain", domain, Domain, "adajax.Box(-1, 1)")
+    limits.check_fits(math.prod(shape))
     if callable(init):
         return init
     with jax.ensure_compile_time_eval():

@@ -13,7 +13,6 @@ import adajax
 from adajax import L1, L2, Box, ElasticNet
 from adajax.base.floats import x64
 from adajax.harness import driver
-from adajax.methods.ftrl import ftrl
 from adajax.problems import supervised
 from adajax.schedules import inverse_sqrt, inverse_time
 
@@ -86,7 +85,7 @@ CASES = {
         {"init": 0.4},
     ),
     "rda-l2": (partial(adajax.adagrad_rda, 2.0, regularizer=L2(0.003)), "hinge", {"domain": AWAY}),
-    "ftrl": (partial(ftrl, 0.3, l1=0.8, l2=0.5), "logistic", {"domain": BOX, "batch_size": 2}),
+    "ftrl": (partial(adajax.ftrl, 0.3, l1=0.8, l2=0.5), "logistic", {"domain": BOX, "batch_size": 2}),
     "rmsprop": (partial(adajax.rmsprop, 0.03), "squared", {"domain": BOX}),
     "adam": (partial(adajax.adam, inverse_sqrt(0.2)), "logistic", {"domain": BOX}),
     "adam-slow-momentum": (partial(adajax.adam, 0.01, 0.9, 0.5, 1e-2), "softmax", {"batch_size": 2}),
@@ -179,7 +178,7 @@ WIDE = scipy.sparse.csr_array(
         (adajax.adam(0.1, regularizer=L1(0.1)), WIDE, {}, "dense"),
         (adajax.adagrad(0.1, domain=adajax.L2Ball(1.0)), WIDE, {}, "dense"),
         (adajax.adagrad(0.1, domain=BOX), WIDE, {"init": 2.0}, "dense"),
-        (ftrl(0.1, l1=1.0), WIDE, {"init": 0.5}, "dense"),
+        (adajax.ftrl(0.1, l1=1.0), WIDE, {"init": 0.5}, "dense"),
     ],
 )
 def test_the_faster_eligible_engine_runs(optimizer, matrix, options, engine):

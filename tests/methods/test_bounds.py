@@ -55,7 +55,9 @@ def test_regularizer_enters_the_bound_and_not_the_regret():
     run = trajectory(
         "adagrad", 0.3, START, lambda t, _: GRADIENTS[t], ROUNDS, lower=-1, upper=1, l1=0.1, l2=0.4
     )
-    penalties = [0.1 * abs(w).sum(axis=-1) + 0.2 * (w**2).sum(axis=-1) for w in (POINT, run.x[1:].mean(axis=0))]
+    penalties = [
+        0.1 * abs(w).sum(axis=-1) + 0.2 * (w**2).sum(axis=-1) for w in (POINT, run.x[1:].mean(axis=0))
+    ]
     assert result.regret[-1] == pytest.approx(np.sum(GRADIENTS * (run.x[:-1] - POINT)), rel=1e-5)
     assert result.bound[-1] == pytest.approx(
         theorem("adagrad", run, 0.3, POINT) + ROUNDS * (penalties[0] - penalties[1]), rel=1e-5

@@ -14,7 +14,7 @@ from tests.reference import FIRST_ORDER, make, play
 MIXED = {"wide": jnp.array([0.5, -1.0]), "narrow": jnp.ones((2, 2), jnp.bfloat16), "absent": None}
 PARAMS = {"a": jnp.array([0.5, -1.0]), "b": jnp.array([0.25])}
 GRADIENTS = jax.tree.map(lambda leaf: jnp.outer(jnp.array([1.0, -2.0, 0.5, 3.0]), leaf), PARAMS)
-every_method = pytest.mark.parametrize("name", FIRST_ORDER)
+every_method = pytest.mark.parametrize("name", [*FIRST_ORDER, "ftrl"])
 
 
 @every_method

@@ -143,7 +143,7 @@ def spoiled(value):
         (lambda: linear(X, batch_size=0), "batch_size"),
         (lambda: sparse_hinge(10, 0), "rounds"),
         (lambda: sparse_hinge(10, 2**31), "at most"),
-        (lambda: sparse_hinge(10**12, 10), "dim"),
+        (lambda: sparse_hinge(10**12, 10), "need about"),
         (lambda: sparse_quadratic(2, 10, probabilities=[0.5, 2]), "probabilities"),
         (lambda: Problem(jnp.dot, jnp.zeros(4)), "exactly one of"),
         (lambda: Problem(jnp.dot, jnp.zeros(4), sample=lambda key, t: X[0]), "rounds"),
@@ -157,5 +157,5 @@ def spoiled(value):
     ],
 )
 def test_mistakes_are_named(mistake, words):
-    with pytest.raises((ValueError, TypeError), match=words):
+    with pytest.raises((ValueError, TypeError, MemoryError), match=words):
         mistake()

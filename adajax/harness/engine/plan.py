@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from adajax.base.floats import Total
-from adajax.base.node import Node, PyTree, static
+from adajax.base.node import Node, Number, PyTree, static
 from adajax.harness.learners import Learners
 from adajax.methods.bounds import Theorem, theorem_for
 from adajax.methods.rules import Rule
@@ -22,7 +22,7 @@ class Lane(NamedTuple):
     params: PyTree
     state: PyTree
     marks: PyTree
-    violation: Array
+    violation: Number
 
 
 class Sums(NamedTuple):

@@ -16,7 +16,7 @@ from adajax.harness.learners import Learners
 from adajax.methods.bounds import Move
 from adajax.methods.rules import Rule, State
 from adajax.problems.problem import Draw, Problem
-from adajax.problems.sources import Batch
+from adajax.problems.sources import Batch, Purpose, key_for
 
 
 class WholeSteps(Plan):
@@ -39,13 +39,13 @@ class WholeSteps(Plan):
             if not problem.source.is_sliced:
                 return batch
             # Reading wide rows where they lie saves copying them into the chunk.
-            in_place = problem.source.batch(None, first + index)
+            in_place = problem.rows.batch(None, first + index)
             return jax.tree.map(lambda a, b: jnp.broadcast_to(b, a.shape) if b.ndim else a, batch, in_place)
 
         @jax.jit  # traced once, for its shapes and for its steps
         def step(index: Array, own: tuple[Lane, Sums], batch: Batch) -> tuple[tuple[Lane, Sums], Array]:
             return self.each(learners, functools.partial(self._round, problem, first + index))(
-                own, batch, draws.noise
+                own, batch, draws.seed
             )
 
         # XLA splits a long kernel in which several steps read a large array, so there a round fetches
@@ -74,7 +74,7 @@ class WholeSteps(Plan):
         optimizer: optax.GradientTransformation,
         own: tuple[Lane, Sums],
         batch: Batch,
-        noise: Array,
+        seed: Array,
     ) -> tuple[tuple[Lane, Sums], PyTree]:
         lane, sums = own
         if scoring.is_deferred(problem):
@@ -84,12 +84,12 @@ class WholeSteps(Plan):
             # JAX's gradient in a complex parameter is the conjugate of the direction of ascent.
             grads = jax.tree.map(jnp.conj, grads)
         if rule := Rule.behind(optimizer):
-            params, state = rule.step(
+            params, stepped = rule.step(
                 scoring.limited(rule, problem, grads), State(t, lane.state), lane.params
             )
-            params, state = trees.cast_like(params, lane.params), state.memory
+            params, state = trees.cast_like(params, lane.params), stepped.memory
         else:
-            extras = _extra_arguments(problem, lane.params, grads, batch, noise, t)
+            extras = _extra_arguments(problem, lane.params, grads, batch, seed, t)
             updates, state = optax.with_extra_args_support(optimizer).update(
                 grads, lane.state, lane.params, **extras
             )
@@ -116,12 +116,12 @@ class WholeSteps(Plan):
 
 
 def _extra_arguments(
-    problem: Problem, params: PyTree, grads: PyTree, batch: Batch, noise: Array, t: Array
+    problem: Problem, params: PyTree, grads: PyTree, batch: Batch, seed: Array, t: Array
 ) -> dict[str, Any]:
     """What line searches and noisy optimizers ask for. XLA drops whatever goes unused."""
 
     def value_fn(params: PyTree, key: Any = None) -> Array:  # a line search rejects what this cannot take
         return problem.round_loss(params, batch)
 
-    key = jax.random.fold_in(jax.random.wrap_key_data(noise), t)
+    key = jax.random.fold_in(key_for(Purpose.NOISE, seed), t)
     return {"value": value_fn(params), "grad": grads, "value_fn": value_fn, "key": key}

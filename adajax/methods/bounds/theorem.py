@@ -35,7 +35,7 @@ class History(NamedTuple):
     params: PyTree
     average: PyTree
     memory: Memory
-    count: Array
+    count: Array  # type: ignore[assignment]
     marks: PyTree
     sums: Terms
 

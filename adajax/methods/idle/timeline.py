@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from adajax.base.floats import like
+from adajax.base.node import PyTree
 from adajax.methods.idle.idling import Idling, Skipped
 from adajax.methods.rules import Memory
 
@@ -89,7 +90,7 @@ class SharedShrinking(Idling):
 def _travel(runs: Array, size: Array, floor: Array, first: Array, last: Array) -> tuple[Array, Array]:
     """The magnitude at position ``last``, and the sum of those played from ``first`` on."""
 
-    def take(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def take(carry: PyTree) -> PyTree:
         position, longest, size, total = carry
         fitting = jnp.int32(1) << (31 - lax.clz(jnp.minimum(last - position, longest)))
         length = jnp.where(position == 0, fitting, jnp.minimum(fitting, position & -position))

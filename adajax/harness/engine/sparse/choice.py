@@ -10,9 +10,7 @@ from adajax.methods.bounds.descent import StronglyConvex
 from adajax.methods.idle import idling_for
 from adajax.methods.idle.coasting import Coasting
 from adajax.methods.rules import Rule
-from adajax.problems.losses import LinearModel
 from adajax.problems.problem import Problem
-from adajax.problems.sparse_rows import SparseRows
 
 _DENSE_NANOSECONDS = 1.0  # for one parameter in one round
 
@@ -21,7 +19,7 @@ def obstacle(
     learners: Learners, rule: Rule | None, problem: Problem, *, bounded: bool, watched: bool
 ) -> str | None:
     """Why the sparse engine cannot run this, if it cannot. ``rule`` is one of the learners."""
-    if not isinstance(problem.loss, LinearModel) or not isinstance(_features(problem), SparseRows):
+    if problem.sparse_features is None:
         return "the problem is not a supervised one on a scipy.sparse matrix"
     if rule is None or (idling := idling_for(rule)) is None:
         return "this optimizer, domain, regularizer and schedule cannot skip a feature's idle rounds"
@@ -38,10 +36,6 @@ def obstacle(
         if isinstance(theorem, StronglyConvex) or (theorem.per_run and drifts):
             return "the bound needs every iterate; pass comparator=None"
     return None
-
-
-def _features(problem: Problem) -> object:
-    return getattr(problem.source, "data", (None,))[0]
 
 
 def _starts_at_rest(learners: Learners, rule: Rule, start: jax.Array) -> bool:
@@ -61,7 +55,7 @@ def _violations(learners: Learners, points: jax.Array) -> jax.Array:
 def nanoseconds_a_round(rule: Rule, problem: Problem) -> float:
     idling = idling_for(rule)
     assert idling is not None
-    matrix: SparseRows = _features(problem)  # type: ignore[assignment]
+    matrix = problem.rows.data[0]
     rows, width = matrix.shape
     nonzeros = problem.source.batch_size * len(matrix.columns) / rows
     cost = idling.cost

@@ -11,7 +11,7 @@ from adajax.base.node import PyTree
 from adajax.harness.engine import loops
 from adajax.harness.engine.plan import Carry, Lane, Outcome, Plan, Sums
 from adajax.harness.engine.sparse import features
-from adajax.harness.engine.sparse.rounds import Packed, Round, Rows
+from adajax.harness.engine.sparse.rounds import Packed, Round, Rows, merges
 from adajax.harness.engine.sparse.table import Entry, Table
 from adajax.harness.learners import Learners
 from adajax.methods.bounds import Theorem
@@ -29,7 +29,7 @@ class SparseSteps(Plan):
     def _parts(self, learners: Learners, problem: Problem) -> tuple[Idling, Theorem | None]:
         optimizer = learners.member(_only(learners.varying, 1)).as_optax()
         rule = Rule.behind(optimizer)
-        idling = rule and idling_for(rule)
+        idling = idling_for(rule) if rule else None
         assert idling is not None
         return idling, self.theorem(optimizer, problem)
 
@@ -38,8 +38,7 @@ class SparseSteps(Plan):
         memory, shared = idling.rule.anchored(lane.state, lane.params, played == 0), ()
         if not idling.rule.metric.coordinatewise:
             memory, shared = memory._replace(metric=()), memory.metric
-        merges = problem.source.batch_size > 1 or not problem.source.data[0].is_distinct  # type: ignore[union-attr]
-        pending, count = jnp.zeros_like(lane.params) if merges else None, len(lane.params)
+        pending, count = jnp.zeros_like(lane.params) if merges(problem) else None, len(lane.params)
         table = Table.of(
             Entry(lane.params, memory, lane.marks, sums.params, pending, jnp.full(count, played))
         )
@@ -123,8 +122,8 @@ def _only(tree: PyTree, axes: int = 2) -> PyTree:
 
 def _rows(problem: Problem, order: Array | None, rounds: Array) -> Rows:
     """Leading axes (round, row of the batch)."""
-    (matrix, labels), source = problem.source.data, problem.source  # type: ignore[union-attr]
-    numbers, weights = jax.vmap(lambda t: source.locate(order, t))(rounds)  # type: ignore[union-attr]
+    (matrix, labels), source = problem.rows.data, problem.rows
+    numbers, weights = jax.vmap(lambda t: source.locate(order, t))(rounds)
     numbers = numbers.reshape(len(rounds), -1)
     weights = jnp.ones(numbers.shape) if weights is None else weights
     begin, end = matrix.span(numbers)

@@ -35,6 +35,11 @@ class Rows(NamedTuple):
     weight: Array
 
 
+def merges(problem: Problem) -> bool:
+    """Whether a feature can occur twice in a round."""
+    return problem.rows.batch_size > 1 or not problem.rows.data[0].is_distinct
+
+
 class Round(Node):
     problem: Problem
     idling: Idling
@@ -48,7 +53,7 @@ class Round(Node):
         table, terms, scores = self._score(table, terms, timeline)
         slopes = scoring.slope(self.problem, scores, self.rows.label)
         slopes = (slopes.T * self.rows.weight.astype(slopes.dtype)).T
-        if self._merges:
+        if merges(self.problem):
             table = self._gather_gradients(table, slopes)
         stepper = features.Stepper.at(self.idling.rule, self.theorem, self.played + 1)
         metric, clock = stepper.rule.metric, stepper.clock
@@ -64,11 +69,6 @@ class Round(Node):
             timeline = self.idling.note(timeline, clock.count, step_size)
         return Packed(table, shared, timeline), terms, scores, probe
 
-    @property
-    def _merges(self) -> bool:
-        """Whether a feature can occur twice in a round."""
-        return self.problem.source.batch_size > 1 or not self.problem.source.data[0].is_distinct  # type: ignore[union-attr]
-
     def _span(self, row: Array) -> tuple[Array, Array]:
         # Unsigned indices take fewer instructions to keep in range, so more cache misses overlap.
         return loops.row(self.rows.begin, row).astype(jnp.uint32), loops.row(self.rows.end, row).astype(
@@ -76,7 +76,7 @@ class Round(Node):
         )
 
     def _nonzero(self, table: Table, position: Array, end: Array) -> tuple[Array, Array]:
-        feature, value = self.problem.source.data[0].nonzero(position, end)  # type: ignore[union-attr]
+        feature, value = self.problem.rows.data[0].nonzero(position, end)
         return feature.astype(jnp.uint32), value.astype(table.dtype)
 
     def _each_nonzero(
@@ -120,7 +120,9 @@ class Round(Node):
 
         def along(row: Array, carry: PyTree) -> PyTree:
             slope = loops.row(slopes, row)
-            return self._each_nonzero(lambda entry, value, own: visit(entry, slope * value, own), *carry, row)
+            return self._each_nonzero(
+                lambda entry, value, own: visit(entry, slope * value, own), carry[0], carry[1], row
+            )
 
         return self._each_row(along, (table, own))
 
@@ -145,13 +147,13 @@ class Round(Node):
 
     def _gather_gradients(self, table: Table, slopes: Array) -> Table:
         def add(entry: Entry, grads: Array, _: None) -> tuple[Entry, None]:
-            return entry._replace(pending=entry.pending + grads), None  # type: ignore[operator]
+            return entry._replace(pending=entry.pending + grads), None
 
         return self._over_gradients(add, table, None, slopes)[0]
 
     def _squared_norm(self, table: Table, slopes: Array) -> Array:
         def add(entry: Entry, grads: Array, total: Array) -> tuple[None, Array]:
-            return None, total + jnp.sum(grads * (entry.pending if self._merges else grads))
+            return None, total + jnp.sum(grads * (entry.pending if merges(self.problem) else grads))
 
         return jnp.abs(self._over_gradients(add, table, jnp.zeros((), table.dtype), slopes)[1])
 
@@ -163,9 +165,11 @@ class Round(Node):
             if not self.idling.moves:
                 skipped = self.idling.skip(entry.params, entry.memory, entry.played, self.played, None)
                 caught_up = entry._replace(memory=skipped.memory)
-            grads = scoring.limited(self.idling.rule, self.problem, entry.pending if self._merges else grads)
+            grads = scoring.limited(
+                self.idling.rule, self.problem, entry.pending if merges(self.problem) else grads
+            )
             stepped = stepper.step(caught_up, grads, terms)
-            if self._merges:  # only a feature's first occurrence takes the step
+            if merges(self.problem):  # only a feature's first occurrence takes the step
                 stepped = trees.select(entry.played > self.played, (entry, own[0]), stepped)
             return stepped[0], (stepped[1], own[1] + jnp.sum(0 * stepped[0].params))
 

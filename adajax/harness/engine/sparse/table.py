@@ -21,7 +21,7 @@ class Entry(NamedTuple):
     marks: PyTree
     total: Array
     #: This round's gradient so far, where a feature can occur more than once in a round.
-    pending: Array | None
+    pending: PyTree
     played: Array
 
 

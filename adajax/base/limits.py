@@ -16,13 +16,16 @@ def available_bytes() -> float:
     )
 
 
-def check_fits(parameters: int, learners: int, seeds: int, checkpoints: int, with_comparator: bool) -> None:
+def check_fits(
+    parameters: int, learners: int = 1, seeds: int = 1, checkpoints: int = 1, with_comparator: bool = False
+) -> None:
     # Parameters, two moments, their sums and the bound's marks, in the engine and again in the result.
     numbers = seeds * learners * (16 * parameters + 12 * checkpoints + 32)
     numbers += 2 * seeds * checkpoints * parameters * with_comparator
     if (needed := 4 * numbers) > available_bytes():
+        counts = {"learners": learners, "seeds": seeds, "checkpoints": checkpoints}
+        times = "".join(f", {count:,} {name}" for name, count in counts.items() if count > 1)
         raise MemoryError(
-            f"{learners:,} learners x {seeds:,} seeds with {parameters:,} parameters and "
-            f"{checkpoints:,} checkpoints need about {needed / 1e9:,.1f} GB, and there are "
-            f"{available_bytes() / 1e9:,.1f} GB; use fewer"
+            f"{parameters:,} parameters{times} need about {needed / 1e9:,.1f} GB, and there are "
+            f"{available_bytes() / 1e9:,.1f} GB; use fewer, or fewer bits for hashed features"
         )

@@ -1,0 +1,92 @@
+import gzip
+import re
+
+import numpy as np
+import pytest
+from sklearn.datasets import dump_svmlight_file, load_breast_cancer
+
+import adajax
+from adajax.cli import main
+
+GENERATOR = np.random.default_rng(0)
+X = (GENERATOR.normal(size=(200, 6)) * (GENERATOR.random((200, 6)) < 0.7)).astype(np.float32)
+Y = np.where(X[:, 0] - X[:, 1] > GENERATOR.logistic(size=200), 4, 2)
+
+
+@pytest.fixture
+def libsvm(tmp_path):
+    with gzip.open(path := tmp_path / "rows $x{.gz", "wb") as file:
+        dump_svmlight_file(X, Y, file, zero_based=False)
+    return str(path)
+
+
+def table(output):
+    rows = [re.split(r"\s{2,}", line.strip()) for line in output.split("\n\n")[1].splitlines()]
+    return {row[0]: dict(zip(rows[0], row, strict=True)) for row in rows[1:] if len(row) == len(rows[0])}
+
+
+def number(cell):
+    return float(cell.replace(",", ""))
+
+
+def test_compares_four_methods_and_plots(libsvm, tmp_path, capsys):
+    assert main(["compare", libsvm, "--plot", str(tmp_path / "curves.png")]) == 0
+    output = capsys.readouterr().out
+    assert "200 rows, 6 features, logistic loss" in output and "domain: Box(-1, 1)" in output
+    rows = table(output)
+    assert list(rows) == ["OGD", "AdaGrad", "Adam", "AdaMax"]
+    box, shown = adajax.Box(-1, 1), rows["AdaGrad"]
+    alone = adajax.run(
+        adajax.adagrad(number(shown["learning rate"]), domain=box),
+        adajax.problems.supervised(X, Y, domain=box),
+    )
+    for field in ("loss", "regret", "bound"):
+        assert number(shown[field]) == pytest.approx(float(getattr(alone, field)[-1]), rel=1e-3)
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_without_a_file_it_runs_the_sparse_hinge_example(capsys):
+    assert main(["compare", "--methods", "AdaGrad", "--learning-rates", "0.001,0.1,30"]) == 0
+    shown = table(capsys.readouterr().out)["AdaGrad"]
+    assert (shown["learning rate"], shown["status"]) == ("0.1", "ok")
+    assert 0 < number(shown["regret"]) < number(shown["bound"])
+
+
+def test_the_grid_follows_badly_scaled_features(tmp_path, capsys):
+    features, labels = load_breast_cancer(return_X_y=True)
+    dump_svmlight_file(features * 1e3, labels, path := str(tmp_path / "large"), zero_based=False)
+    assert main(["compare", path, "--methods", "ogd"]) == 0
+    shown = table(output := capsys.readouterr().out)["OGD"]
+    assert number(shown["learning rate"]) < 1e-9 and number(shown["loss/round"]) < np.log(2)
+    assert "edge" not in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["missing.svm"], "missing.svm"),
+        (["."], "not a regular file"),
+        (["bad.svm"], "line 2"),
+        (["empty.svm"], "no rows|empty"),
+        (["three.svm", "--loss", "hinge"], "two classes"),
+        (["--methods", "adam,sgdd"], "unknown method 'sgdd'"),
+        (["--seeds", "0"], "--seeds"),
+        (["--seeds", "99999999999"], "GB"),
+        (["--radius", "nan"], "--radius"),
+        (["--learning-rates", "0.1,fast"], "'fast'"),
+        (["--plot", "nowhere/curves.png"], "no folder"),
+        (["--plot", "curves.txt"], "must end in"),
+        (["--epochs", "2"], "need a file"),
+        (["--bogus"], "--bogus"),
+    ],
+)
+def test_a_bad_file_or_option_gets_one_line(arguments, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"bad": "1 1:2\n-1 1:x\n", "empty": "", "three": "1 1:1\n2 1:1\n3 1:1\n"}.items():
+        (tmp_path / f"{name}.svm").write_text(text)
+    try:
+        status = main(["compare", *arguments])
+    except SystemExit as stop:
+        status = stop.code
+    [line] = capsys.readouterr().err.splitlines()
+    assert status in (1, 2) and re.search(words, line)

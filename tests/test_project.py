@@ -1,0 +1,89 @@
+"""The package's shape, and that the examples in its documents run."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import nbclient
+import nbformat
+import pytest
+
+ROOT = Path(__file__).parent.parent
+MAY_IMPORT = {
+    "base": set(),
+    "data": set(),
+    "geometry": {"base"},
+    "methods": {"base", "geometry"},
+    "problems": {"base", "geometry"},
+    "harness": {"base", "geometry", "methods", "problems"},
+    "report": {"base", "harness", "model"},
+    "model": {"base", "geometry", "methods", "problems", "harness", "data"},
+}
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(layer):
+    """At module level: a result reaches up for its table or plot only when asked."""
+    imported = set()
+    for path in (ROOT / "adajax" / layer).rglob("*.py"):
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            if isinstance(node, ast.ImportFrom):
+                imported |= {f"{node.module}.{alias.name}" for alias in node.names}
+            elif isinstance(node, ast.Import):
+                imported |= {f"{alias.name}.*" for alias in node.names}
+    assert {name.split(".")[1] for name in imported if name.startswith("adajax.")} <= MAY_IMPORT[layer] | {
+        layer
+    }
+
+
+def test_importing_loads_nothing_more_and_changes_no_setting():
+    script = """
+import os, sys, jax, numpy, optax
+before = set(sys.modules), dict(jax.config.values), dict(os.environ)
+import adajax
+from jax._src.xla_bridge import backends_are_initialized
+new = {name.partition(".")[0] for name in set(sys.modules) - before[0]} - sys.stdlib_module_names
+unchanged = before[1:] == (jax.config.values, dict(os.environ))
+print(sorted(new - {"jax", "numpy", "optax"}), unchanged, backends_are_initialized())
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+        == "['adajax'] True False\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/methods.md",
+        "docs/harness.md",
+        "docs/sparse.md",
+        "docs/comparator.md",
+        "docs/matrix.md",
+    ],
+)
+def test_examples_in_the_documents_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL):
+        exec(example, names)
+    printed = capsys.readouterr().out
+    assert printed and "nan" not in printed
+    for regret, bound in re.findall(r"^(\S+) <= (\S+)$", printed, re.MULTILINE):
+        assert float(regret) <= float(bound)
+
+
+def test_the_quick_start_notebook_runs():
+    notebook = nbformat.read(ROOT / "notebooks/quick_start.ipynb", as_version=4)
+    nbclient.NotebookClient(
+        notebook, timeout=600, resources={"metadata": {"path": ROOT / "notebooks"}}
+    ).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 3
+    [slope] = re.findall(r"slope (\S+)", "".join(output.get("text", "") for output in outputs))
+    assert float(slope) == pytest.approx(-0.5, abs=0.1)
