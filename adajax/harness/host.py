@@ -21,9 +21,12 @@ _SECONDS_BEFORE_BAR = 2.0
 
 def is_tracing() -> bool:
     """Whether this is inside a JAX transformation. A tracer may be hidden in an optimizer's closure."""
-    current = jax.extend.core.get_opaque_trace_state()
+    core: Any = (
+        jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
+    )  # it moved
+    current = core.get_opaque_trace_state(None)
     with jax.core.eval_context():
-        return current != jax.extend.core.get_opaque_trace_state()
+        return current != core.get_opaque_trace_state(None)
 
 
 class Watch:

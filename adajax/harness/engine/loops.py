@@ -6,9 +6,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from adajax.base import trees
 from adajax.base.node import PyTree
 
 
@@ -58,20 +60,39 @@ def _is_inline(jaxpr: Any) -> bool:
 
 
 def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
-    """``loop(*arguments)``, as one CPU kernel if it can be, so that its operations cost no dispatch."""
-    jitted = jax.jit(loop)
-    if not _is_inline(jitted.trace(*arguments).jaxpr):
-        return jitted(*arguments)
-    return set_xla_metadata(jitted(*arguments), xla_cpu_small_call="true", inlineable="false")
+    """``loop(*arguments)``, as one CPU kernel if it can be, so that its operations cost no dispatch.
+
+    ``arguments`` are what the loop updates and the caller goes on to use. It closes over the rest.
+    """
+    program, shapes = jax.make_jaxpr(loop, return_shape=True)(*arguments)
+
+    def play(constants: list[Array], leaves: list[Array]) -> PyTree:
+        results = jax.core.eval_jaxpr(program.jaxpr, constants, *leaves)
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    def play_using_all(constants: list[Array], leaves: list[Array]) -> PyTree:
+        # XLA before JAX 0.12 aborts the process on a kernel with an input that nothing uses.
+        # Large arguments are used already, and one more look at them would have them copied.
+        doubtful = [*constants, *(leaf for leaf in leaves if np.size(leaf) <= 1024)]
+        return play(constants, leaves), [jnp.ravel(array)[0] != 0 for array in doubtful if np.size(array)]
+
+    operands = list(program.consts), jax.tree.leaves(arguments)
+    if not _is_inline(program) or any(map(trees.is_key, jax.tree.leaves(operands))):
+        return play(*operands)
+    return _unmerged(play_using_all, *operands)[0]
+
+
+def _unmerged(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
 
 
 def as_one_step(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """``function(*arguments)``, not merged with its surroundings.
 
-    XLA gives up the single kernel for a loop with many steps of which several read a large array. Behind
-    this, arithmetic counts as one step, and its arguments are read once.
+    Newer XLA gives up the single kernel for a loop with many steps of which several read a large array.
+    Behind this, arithmetic counts as one step, and its arguments are read once.
     """
-    return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
+    return _unmerged(function, *arguments) if jax.__version_info__ >= (0, 12) else function(*arguments)
 
 
 #: Splits an operation among XLA's threads, which a single kernel cannot do.

@@ -56,13 +56,16 @@ class WholeSteps(Plan):
             own, record = step(index, carry[0], carry[1] if fetches_ahead else fetch(index))
             return own, fetch(jnp.minimum(index + 1, count - 1)), loops.with_row(carry[2], record, index)
 
-        def loop(*carry: PyTree) -> PyTree:
-            record = jax.eval_shape(step, count, *carry)[1]
+        def loop(own: tuple[Lane, Sums]) -> PyTree:
+            batch = fetch(jnp.int32(0))
+            record = jax.eval_shape(step, count, own, batch)[1]
             log = jnp.zeros((self.chunk, *record.shape), record.dtype)
-            return loops.repeat(body, (*carry, log), count, self.chunk if self.traced else None)
+            own, _, log = loops.repeat(body, (own, batch, log), count, self.chunk if self.traced else None)
+            return own, log
 
-        carry = (lanes, sums), fetch(jnp.int32(0))
-        (lanes, sums), _, log = loops.as_one_kernel(loop, *carry) if self.one_kernel else loop(*carry)
+        (lanes, sums), log = (
+            loops.as_one_kernel(loop, (lanes, sums)) if self.one_kernel else loop((lanes, sums))
+        )
         if scoring.is_deferred(problem):
             return lanes, sums, scoring.outcome(problem, log, batches.examples[1][..., None])
         return lanes, sums, Outcome(log, None)
