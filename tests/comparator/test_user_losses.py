@@ -92,10 +92,10 @@ def test_a_loss_that_falls_for_ever():
 
 
 def test_complex_parameters():
-    domain = L2Ball(1)
-    best = solve(Problem(_distance, jnp.complex64(0), np.complex64([3 + 4j]), domain=domain, convex=True))
-    assert_certified(best)
-    np.testing.assert_allclose(best.points, [0.6 + 0.8j], atol=1e-3)
+    arguments = _distance, jnp.complex64(0), np.complex64([3 + 4j])
+    np.testing.assert_allclose(solve(Problem(*arguments, convex=True)).points, [3 + 4j], atol=1e-3)
+    with pytest.raises(TypeError, match="real params"):
+        solve(Problem(*arguments, domain=L2Ball(1), convex=True))
 
 
 def test_a_loss_not_declared_convex_gets_a_search_and_no_certificate():

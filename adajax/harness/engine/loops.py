@@ -79,7 +79,8 @@ def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     operands = list(program.consts), jax.tree.leaves(arguments)
     if not _is_inline(program) or any(map(trees.is_key, jax.tree.leaves(operands))):
         return play(*operands)
-    return _unmerged(play_using_all, *operands)[0]
+    # The barrier keeps XLA from moving a constant input inside, which would leave it unused too.
+    return _unmerged(play_using_all, *lax.optimization_barrier(operands))[0]
 
 
 def _unmerged(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
