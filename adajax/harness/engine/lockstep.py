@@ -94,7 +94,7 @@ class Lockstep(Plan):
             return loops.repeat(play_round, (lane, sums, scores, log), count, None)
 
         scores = features[0] @ lanes.params.reshape(-1, learners.count)
-        lanes, sums, _, log = loops.as_one_kernel(loop, lanes, sums, scores)
+        lanes, sums, _, log = loops.as_one_kernel(loop, lanes, sums, scores, count=count)
         return lanes, sums, scoring.outcome(problem, log[:, None], labels[..., None])
 
 

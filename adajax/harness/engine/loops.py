@@ -59,28 +59,39 @@ def _is_inline(jaxpr: Any) -> bool:
     return all(map(is_simple, jaxpr.eqns))
 
 
-def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree, count: Array) -> PyTree:
     """``loop(*arguments)``, as one CPU kernel if it can be, so that its operations cost no dispatch.
 
-    ``arguments`` are what the loop updates and the caller goes on to use. It closes over the rest.
+    ``arguments`` are what the loop updates and the caller goes on to use; it closes over the rest.
+    ``count`` is any non-negative number that is not known when compiling.
     """
     program, shapes = jax.make_jaxpr(loop, return_shape=True)(*arguments)
+    leaves = jax.tree.leaves(arguments)
+    traced = {i: value for i, value in enumerate(program.consts) if isinstance(value, jax.core.Tracer)}
 
-    def play(constants: list[Array], leaves: list[Array]) -> PyTree:
-        results = jax.core.eval_jaxpr(program.jaxpr, constants, *leaves)
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+    def play(traced: dict[int, Array], leaves: list[Array]) -> PyTree:
+        constants = [traced.get(i, value) for i, value in enumerate(program.consts)]
+        return jax.tree.unflatten(
+            jax.tree.structure(shapes), jax.core.eval_jaxpr(program.jaxpr, constants, *leaves)
+        )
 
-    def play_using_all(constants: list[Array], leaves: list[Array]) -> PyTree:
-        # XLA before JAX 0.12 aborts the process on a kernel with an input that nothing uses.
-        # Large arguments are used already, and one more look at them would have them copied.
-        doubtful = [*constants, *(leaf for leaf in leaves if np.size(leaf) <= 1024)]
-        return play(constants, leaves), [jnp.ravel(array)[0] != 0 for array in doubtful if np.size(array)]
+    if not _is_inline(program) or any(map(trees.is_key, [*program.consts, *leaves])):
+        return play(traced, leaves)
 
-    operands = list(program.consts), jax.tree.leaves(arguments)
-    if not _is_inline(program) or any(map(trees.is_key, jax.tree.leaves(operands))):
-        return play(*operands)
-    # The barrier keeps XLA from moving a constant input inside, which would leave it unused too.
-    return _unmerged(play_using_all, *lax.optimization_barrier(operands))[0]
+    # XLA before JAX 0.12 aborts the process on a kernel with an input that nothing uses. So the kernel looks
+    # at every input, and none may be a constant, which XLA would move inside. Large arguments are neither
+    # unused nor constant, and another look at them would have them copied.
+    def is_small(array: Array) -> bool:
+        return np.size(array) <= 1024
+
+    def disguised(array: Array) -> Array:
+        return jnp.where(count >= 0, array, (array == 0).astype(array.dtype)) if is_small(array) else array
+
+    def play_using_all(traced: dict[int, Array], leaves: list[Array]) -> PyTree:
+        doubtful = [*traced.values(), *filter(is_small, leaves)]
+        return play(traced, leaves), [jnp.ravel(array)[0] != 0 for array in doubtful if np.size(array)]
+
+    return _unmerged(play_using_all, *jax.tree.map(disguised, (traced, leaves)))[0]
 
 
 def _unmerged(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:

@@ -64,7 +64,7 @@ class WholeSteps(Plan):
             return own, log
 
         (lanes, sums), log = (
-            loops.as_one_kernel(loop, (lanes, sums)) if self.one_kernel else loop((lanes, sums))
+            loops.as_one_kernel(loop, (lanes, sums), count=count) if self.one_kernel else loop((lanes, sums))
         )
         if scoring.is_deferred(problem):
             return lanes, sums, scoring.outcome(problem, log, batches.examples[1][..., None])

@@ -107,7 +107,7 @@ class SparseSteps(Plan):
             log = [jnp.zeros(rows.begin.shape + table.shape, table.dtype), jnp.zeros(self.chunk, table.dtype)]
             return loops.repeat(play_round, (packed, terms, log), count, None)
 
-        packed, terms, (scores, probes) = loops.as_one_kernel(loop, packed, terms)
+        packed, terms, (scores, probes) = loops.as_one_kernel(loop, packed, terms, count=count)
         losses = jax.vmap(jax.vmap(problem.loss.of_score))(scores, rows.label) * rows.weight.astype(
             scores.dtype
         )
@@ -143,5 +143,5 @@ def _finish_all(
             finish, (table, trees.zeros(terms)), jnp.where(wanted, jnp.int32(table.features), 0), None
         )
 
-    table, found = loops.as_one_kernel(loop, packed.table)
+    table, found = loops.as_one_kernel(loop, packed.table, count=until)
     return table, trees.add(terms, found)
