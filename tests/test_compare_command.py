@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.datasets import dump_svmlight_file, load_breast_cancer
+from sklearn.datasets import dump_svmlight_file
 
 import adajax
 from adajax.cli import main
@@ -52,12 +52,12 @@ def test_without_a_file_it_runs_the_sparse_hinge_example(capsys):
     assert 0 < number(shown["regret"]) < number(shown["bound"])
 
 
-def test_the_grid_follows_badly_scaled_features(tmp_path, capsys):
-    features, labels = load_breast_cancer(return_X_y=True)
-    dump_svmlight_file(features * 1e3, labels, path := str(tmp_path / "large"), zero_based=False)
-    assert main(["compare", path, "--methods", "ogd"]) == 0
+@pytest.mark.parametrize("scale", [1e6, 1e-6])
+def test_the_grid_follows_badly_scaled_features(scale, tmp_path, capsys):
+    dump_svmlight_file(X * scale, Y, path := str(tmp_path / "scaled"), zero_based=False)
+    assert main(["compare", path, "--methods", "ogd", "--radius", str(1 / scale)]) == 0
     shown = table(output := capsys.readouterr().out)["OGD"]
-    assert number(shown["learning rate"]) < 1e-9 and number(shown["loss/round"]) < np.log(2)
+    assert 0.01 < number(shown["learning rate"]) * scale**2 < 1 and number(shown["loss/round"]) < 0.65
     assert "edge" not in output
 
 

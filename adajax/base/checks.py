@@ -64,6 +64,11 @@ def optional(name: str, value: Any, kind: type, example: str) -> None:
 
 def floating(params: PyTree) -> None:
     for path, leaf in jax.tree.leaves_with_path(params):
+        if callable(leaf) or isinstance(leaf, str):
+            raise TypeError(
+                f"params{jax.tree_util.keystr(path)} is not an array; leave it out, as "
+                "equinox.partition(model, equinox.is_array) does, and put it back inside the loss"
+            )
         if not jnp.issubdtype(dtype := jnp.result_type(leaf), jnp.inexact):
             raise TypeError(
                 f"params{jax.tree_util.keystr(path)} has dtype {dtype}; integer parameters cannot take "

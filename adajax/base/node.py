@@ -6,6 +6,8 @@ from typing import Any, Self, dataclass_transform
 
 import jax
 
+from adajax.base.captures import Captured
+
 PyTree = Any
 Number = Any  # a Python float, or a scalar array that may be traced
 
@@ -59,4 +61,4 @@ def as_pytree(function: Callable[..., Any] | None) -> Any:
     """A callable that can be passed to ``jit``: a plain function becomes static structure."""
     if function is None or isinstance(function, Node | jax.tree_util.Partial):
         return function
-    return jax.tree_util.Partial(function)
+    return jax.tree_util.Partial(Captured(function))

@@ -105,6 +105,17 @@ def norm(tree: PyTree, order: float = 2) -> Array:
     return unit * root(squared_norm(jax.tree.map(lambda m: m / unit.astype(m.dtype), magnitudes)))
 
 
+def fingerprint(tree: PyTree) -> Array:
+    """A number that is never 0, and nearly always changes when an entry does."""
+    digest = jnp.uint32(1)
+    for leaf in jax.tree.leaves(tree):
+        leaf = jax.random.key_data(leaf) if is_key(leaf) else jnp.real(leaf)
+        bits = jax.lax.bitcast_convert_type(jnp.ravel(leaf).astype(jnp.float32), jnp.uint32)
+        places = 2 * jnp.arange(bits.size, dtype=jnp.uint32) + 1
+        digest = digest * np.uint32(0x9E3779B1) + jnp.sum((bits ^ bits >> 15) * places, dtype=jnp.uint32)
+    return jnp.maximum(digest, 1)
+
+
 def all_finite(tree: PyTree) -> Array:
     flags = [jnp.all(jnp.isfinite(leaf)) for leaf in jax.tree.leaves(tree)]
     return functools.reduce(jnp.logical_and, flags, jnp.asarray(True))

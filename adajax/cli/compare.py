@@ -128,5 +128,8 @@ def _moved_grid(comparison: adajax.Comparison, name: str) -> list[float] | None:
     rates, best = comparison.sweeps[name].hyperparameters["learning_rate"], comparison.finished.get(name)
     if best is not None and not best.on_edge:
         return None
-    downwards = best is None or best.hyperparameters["learning_rate"] < max(rates)
+    losses = np.mean(comparison.sweeps[name].loss[..., -1], axis=-1)
+    downwards = best is None or not losses[-1] <= np.nanmin(
+        losses
+    )  # a tie means that all rates are too small
     return [rate * (1e-6 if downwards else 1e6) for rate in rates]

@@ -79,12 +79,8 @@ class Box(Domain):
 
     def __post_init__(self) -> None:
         self._assign(lower=_as_bound("lower", self.lower), upper=_as_bound("upper", self.upper))
-        if checks.is_concrete(self):
-            lower, upper = jax.tree.leaves(self.lower), jax.tree.leaves(self.upper)
-            if len(lower) != len(upper):
-                lower, upper = ([np.hstack([np.ravel(leaf) for leaf in side])] for side in (lower, upper))
-            if not all(np.all(low <= high) for low, high in zip(lower, upper, strict=True)):
-                raise ValueError(f"Box needs lower <= upper, got lower={self.lower} and upper={self.upper}")
+        if checks.is_concrete(self) and not _is_ordered(self.lower, self.upper):
+            raise ValueError(f"Box needs lower <= upper, got lower={self.lower} and upper={self.upper}")
 
     def nearest(self, target: PyTree, weights: PyTree) -> PyTree:
         return jax.tree.map(clip, target, *self.hull(target))
@@ -114,10 +110,32 @@ class Box(Domain):
         return trees.total(jax.tree.map(jnp.not_equal, corners, clipped)) == 0
 
 
+def _is_ordered(lower: PyTree, upper: PyTree) -> bool:
+    """Either bound may be a prefix of the other."""
+    if jax.tree_util.all_leaves([lower]) or jax.tree_util.all_leaves([upper]):
+        lows, highs = (
+            [side]
+            if isinstance(side, list | tuple) and all(map(np.isscalar, side))
+            else jax.tree.leaves(side)
+            for side in (lower, upper)
+        )
+        return all(np.all(np.less_equal(low, high)) for low in lows for high in highs)
+    lows, highs = (
+        jax.tree.leaves(side, is_leaf=lambda node, side=side: node is not side) for side in (lower, upper)
+    )  # type: ignore[misc]
+    return len(lows) == len(highs) and all(map(_is_ordered, lows, highs))
+
+
 def _as_bound(name: str, bound: PyTree) -> PyTree:
     if bound is None:
         raise TypeError(f"Box's {name} must be a number, an array or a pytree; use inf for no limit")
-    return jax.tree.map(lambda leaf: checks.scalar(name, leaf) if np.ndim(leaf) == 0 else leaf, bound)
+    return jax.tree.map(
+        lambda leaf: checks.scalar(name, leaf) if np.ndim(leaf) == 0 else _as_array(leaf), bound
+    )
+
+
+def _as_array(leaf: PyTree) -> PyTree:
+    return leaf if isinstance(leaf, jax.Array) else np.array(leaf, float)
 
 
 def _spread(name: str, bound: PyTree, params: PyTree) -> PyTree:

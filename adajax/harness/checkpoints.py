@@ -1,7 +1,7 @@
 """The rounds at which a run is recorded."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 
@@ -12,6 +12,7 @@ MAX_CHECKPOINTS = 1_000_000
 
 def resolve(checkpoints: int | Iterable[int], rounds: int) -> tuple[int, ...]:
     """Increasing rounds that end with the last: those listed, or that many spaced geometrically."""
+    checkpoints = list(checkpoints) if isinstance(checkpoints, Set | Iterator) else checkpoints
     if np.ndim(checkpoints) == 0:  # type: ignore[arg-type]
         return _geometric(_within_limit(min(checks.count("checkpoints", checkpoints), rounds)), rounds)
     listed = np.asarray(checkpoints)

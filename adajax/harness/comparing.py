@@ -1,9 +1,12 @@
 """Several methods, each tuned on the same data."""
 
+import functools
+import inspect
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from adajax.base import checks
@@ -18,6 +21,7 @@ from adajax.problems.problem import Problem
 LEARNING_RATES = (0.0, *(float(f"{digit}e{power}") for power in range(-5, 2) for digit in (1, 3)), 100.0)
 
 
+@jax.tree_util.register_pytree_node_class
 class Comparison(Mapping[str, Result]):
     """Each method's best ``Result`` by name. ``sweeps`` holds the whole sweeps.
 
@@ -26,6 +30,13 @@ class Comparison(Mapping[str, Result]):
 
     def __init__(self, sweeps: dict[str, Result]) -> None:
         self.sweeps = sweeps
+
+    def tree_flatten(self) -> tuple[list[Result], tuple[str, ...]]:
+        return list(self.sweeps.values()), tuple(self.sweeps)
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], sweeps: Iterable[Result]) -> "Comparison":
+        return cls(dict(zip(names, sweeps, strict=True)))
 
     def __getitem__(self, name: str) -> Result:
         return self.sweeps[name].select_best()
@@ -94,9 +105,18 @@ def compare(
 
 
 def _grid_for_each(methods: Mapping[str, Factory], grid: Mapping[str, Any] | None) -> dict[str, Any]:
-    default = {"learning_rate": LEARNING_RATES}
     if not (isinstance(grid, Mapping) and any(isinstance(value, Mapping) for value in grid.values())):
-        return dict.fromkeys(methods, default if grid is None else grid)
+        return {name: _default_grid(factory) if grid is None else grid for name, factory in methods.items()}
     if unknown := [name for name in grid if name not in methods]:
         raise ValueError(f"grid names {unknown}, which are not among the methods {list(methods)}")
-    return {name: grid.get(name, default) for name in methods}
+    return {name: grid[name] if name in grid else _default_grid(factory) for name, factory in methods.items()}
+
+
+def _default_grid(factory: Factory) -> dict[str, Any]:
+    """Learning rates, unless the factory takes none or has been given its own."""
+    if callable(factory) and "learning_rate" not in functools.partial(factory).keywords:
+        parameters = inspect.signature(factory).parameters
+        needed = (each for each in parameters.values() if each.default is each.empty)
+        if "learning_rate" in parameters or any(needed):
+            return {"learning_rate": LEARNING_RATES}
+    return {}

@@ -78,14 +78,15 @@ class Grid:
 
         def can_trace(name: str) -> bool:
             def first_step(value: Any, params: PyTree) -> PyTree:
-                return self.factory(**{**first, name: value}).init(params)
+                optimizer = self.factory(**{**first, name: value})
+                return optimizer.update(params, optimizer.init(params), params)
 
             values = self.axes[name]
             try:
-                if isinstance(values, tuple) and isinstance(values[0], int):
-                    jax.eval_shape(first_step, np.int32(0), params)
-                else:
-                    Learners.over(functools.partial(self.factory, **first), {name: _as_numbers(values[:1])})
+                if isinstance(values, tuple) and all(isinstance(value, int) for value in values):
+                    jax.eval_shape(first_step, _as_numbers(values)[0], params)
+                    return max(map(abs, values)) <= 2**24  # they will be floats
+                Learners.over(functools.partial(self.factory, **first), {name: _as_numbers(values[:1])})
             except (TypeError, ValueError, IndexError):
                 return False
             return True

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from adajax.base.captures import Captured
 from adajax.base.node import Node, PyTree, static
 from adajax.methods.rules import Rule
 
@@ -25,11 +26,11 @@ class Recipe(Node):
 
     @classmethod
     def of(cls, factory: functools.partial, numbers: dict[str, Any]) -> "Recipe":
-        call = factory.func, factory.args, tuple(factory.keywords.items())
+        call = Captured(factory.func), factory.args, tuple(factory.keywords.items())
         try:
             hash(call)  # equal calls share a compilation; the others are told apart by identity
         except TypeError:
-            call = factory, (), ()
+            call = Captured(factory), (), ()
         return cls(numbers, *call)
 
     def as_optax(self) -> optax.GradientTransformation:
@@ -84,6 +85,11 @@ class Learners(Node):
     def take(self, indices: np.ndarray) -> "Learners":
         varying = jax.tree.map(lambda leaf: np.asarray(leaf)[indices], self.varying)
         return self.replace(varying=varying, count=len(indices))
+
+    def first_rule(self) -> Rule | None:
+        """The first learner, with the structure that they all share, if they are rules."""
+        member = self.member(jax.tree.map(lambda leaf: np.asarray(leaf)[0], self.varying))
+        return member if isinstance(member, Rule) else None
 
     def member(self, varying: list[Any]) -> Any:
         """The rule or recipe that has these varying leaves."""

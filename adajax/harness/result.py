@@ -26,6 +26,9 @@ class Saved(NamedTuple):
     sums: Sums
     loss: Total
     failed_round: Array
+    #: Fingerprints of the problem's first example, and of the rule while its theorem covers every round.
+    data: Array
+    rule: Array
 
 
 class Result(Node):
@@ -110,6 +113,7 @@ class Result(Node):
         """``best()`` without the warning."""
         if not self.axes:
             return self
+        self._check_axes()
         if not checks.is_concrete(self):
             return self._traced_best()
         scores = self._scores(np)
@@ -132,11 +136,20 @@ class Result(Node):
         named = {name: jnp.asarray(axis)[i] for (name, axis), i in values if all(map(_is_number, axis))}
         return self.at(index).replace(traced_values=named)
 
+    def _check_axes(self) -> None:
+        if self.failed_round.ndim != len(self.axes) + 1:
+            raise ValueError(
+                "this result's leading axes are no longer (*grid, seed); choose before mapping over it"
+            )
+
     def _scores(self, xp: Any) -> Any:
         return xp.mean(xp.where(self.is_sound, xp.asarray(self.loss)[..., -1], xp.inf), axis=-1)
 
     def at(self, index: tuple[Any, ...]) -> "Result":
         """The result at one index into the grid. It keeps the seed axis."""
+        self._check_axes()
+        if checks.is_concrete(index):
+            index = tuple(range(size)[i] for size, i in zip(self.failed_round.shape[:-1], index, strict=True))
         leaves, structure = jax.tree.flatten(self.replace(unstacked=None, traced_values=None, axes=()))
         point = jax.tree.unflatten(structure, _index(leaves, index))
         if self.unstacked is None:

@@ -1,18 +1,24 @@
 """Taking up an earlier ``Result`` where it stopped."""
 
+import re
+import zlib
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
-from adajax.base import checks
+from adajax.base import checks, trees
 from adajax.base.node import PyTree
 from adajax.harness.driver import concatenate
 from adajax.harness.engine import core
 from adajax.harness.engine.plan import Carry, Lane, Plan
+from adajax.harness.learners import Learners
 from adajax.harness.result import Result
-from adajax.methods.rules import State
+from adajax.methods.rules import Rule, State
 from adajax.problems.problem import Problem
+from adajax.problems.sources import Rows
 
 
 def check(earlier: Any, shape: tuple[int, ...]) -> Result:
@@ -32,6 +38,34 @@ def seed_of(earlier: Result, seed: Any) -> Any:
     if checks.is_concrete((seed, earlier.saved.seed)) and seed not in (0, int(earlier.saved.seed)):
         raise ValueError(f"resume was run with seed {earlier.saved.seed}, not {seed}")
     return earlier.saved.seed
+
+
+def data_fingerprint(problem: Problem) -> Array:
+    data = problem.source.data if isinstance(problem.source, Rows) else problem.source
+    return trees.fingerprint(jax.tree.map(lambda leaf: leaf[:1] if jnp.ndim(leaf) else leaf, data))
+
+
+def rule_fingerprint(rule: Rule | None) -> Array:
+    kinds = re.sub(r"0x\w+", "", str(jax.tree.structure(rule)))
+    return trees.fingerprint((zlib.crc32(kinds.encode()) % 2**24, rule))
+
+
+def keeps_its_theorem(earlier: Result, learners: Learners, problem: Problem) -> Any:
+    """For each learner, whether it is the one that played so far. A theorem is about one rule."""
+    assert earlier.saved is not None
+    data, rules = _fingerprints(learners, problem)
+    if checks.is_concrete((data, earlier.saved.data)) and np.any(np.asarray(earlier.saved.data) != data):
+        raise ValueError(
+            "resume began on other data; give the whole sequence, the rounds already played included"
+        )
+    return jnp.all(_by_seed_and_learner(earlier, earlier.saved.rule) == rules, axis=0)
+
+
+@jax.jit
+def _fingerprints(learners: Learners, problem: Problem) -> tuple[Array, Array]:
+    return data_fingerprint(problem), learners.each(
+        lambda optimizer, _: rule_fingerprint(Rule.behind(optimizer))
+    )(None)
 
 
 def _by_seed_and_learner(earlier: Result, tree: PyTree) -> PyTree:

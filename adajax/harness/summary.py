@@ -10,13 +10,14 @@ from jax import Array
 
 from adajax.base import trees
 from adajax.base.status import Status
-from adajax.geometry import Domain
+from adajax.harness import resuming
 from adajax.harness.engine import core
 from adajax.harness.engine.plan import Carry
 from adajax.harness.hindsight import Hindsight
 from adajax.harness.learners import Learners
 from adajax.harness.result import NO_ROUND, Result, Saved
 from adajax.methods.rules import Rule, State
+from adajax.problems.problem import Problem
 
 
 class Ending(NamedTuple):
@@ -29,15 +30,15 @@ class Ending(NamedTuple):
 
 
 def summarise(
-    learners: Learners, domain: Domain | None, ending: Ending, found: Hindsight | None, shape: tuple[int, ...]
+    learners: Learners, problem: Problem, ending: Ending, found: Hindsight | None, shape: tuple[int, ...]
 ) -> Result:
     """A result whose leading axes, learners by seeds, have the given ``shape``."""
-    return _summarise(learners, domain, ending, found and found._replace(points=None), shape)
+    return _summarise(learners, problem, ending, found and found._replace(points=None), shape)
 
 
 @functools.partial(jax.jit, static_argnames="shape")
 def _summarise(
-    learners: Learners, domain: Domain | None, ending: Ending, found: Hindsight | None, shape: tuple[int, ...]
+    learners: Learners, problem: Problem, ending: Ending, found: Hindsight | None, shape: tuple[int, ...]
 ) -> Result:
     def one(
         optimizer: optax.GradientTransformation,
@@ -46,7 +47,7 @@ def _summarise(
         found: Hindsight | None,
     ) -> Result:
         return _one_learner(
-            Rule.behind(optimizer), domain, Ending(own[0], own[1], ending.played, seed, own[2]), found
+            Rule.behind(optimizer), problem, Ending(own[0], own[1], ending.played, seed, own[2]), found
         )
 
     records = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, 2), ending.records)
@@ -55,8 +56,9 @@ def _summarise(
     return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[2:]), results)
 
 
-def _one_learner(rule: Rule | None, domain: Domain | None, ending: Ending, found: Hindsight | None) -> Result:
+def _one_learner(rule: Rule | None, problem: Problem, ending: Ending, found: Hindsight | None) -> Result:
     carry, records, lane = ending.carry, ending.records, ending.carry.lane
+    domain, covered = problem.domain, jnp.where(ending.applies, resuming.rule_fingerprint(rule), 0)
     # A bad parameter shows in the next round's score, and the last round has no next.
     last = jnp.where(trees.all_finite(lane.params), core.NEVER, ending.played)
     status, failed_round = _status(
@@ -79,7 +81,15 @@ def _one_learner(rule: Rule | None, domain: Domain | None, ending: Ending, found
         violation=lane.violation
         if domain is None
         else jnp.maximum(lane.violation, domain.violation(lane.params)),
-        saved=Saved(ending.seeds, lane.marks, carry.sums, records.loss, carry.failed_round),
+        saved=Saved(
+            ending.seeds,
+            lane.marks,
+            carry.sums,
+            records.loss,
+            carry.failed_round,
+            resuming.data_fingerprint(problem),
+            covered,
+        ),
     )
 
 

@@ -21,7 +21,7 @@ from adajax.harness.engine.sparse import choice
 from adajax.harness.learners import Learners
 from adajax.harness.result import Result
 from adajax.harness.summary import Ending, summarise
-from adajax.methods.bounds import theorem_for
+from adajax.methods.bounds import Theorem, theorem_for
 from adajax.methods.rules import Rule
 from adajax.problems.problem import Draw, Problem
 
@@ -88,12 +88,10 @@ class Trial:
     ) -> Result:
         """A result whose leading axes, learners by seeds, have ``shape``. ``sample`` is one learner."""
         rule = Rule.behind(sample)
-        theorem = (
-            theorem_for(rule, self.problem.strong_convexity)
-            if rule and self.problem.convex and self.comparator is not None
-            else None
-        )
+        theorem = self._theorem(rule)
         applies, confined = self._scope(learners, rule)
+        if earlier is not None:
+            applies = applies & resuming.keeps_its_theorem(earlier, learners, self.problem)
         bounded = theorem is not None and (not checks.is_concrete(applies) or bool(np.any(applies)))
         bounded &= earlier is None or earlier.bound is not None
         watched = self.problem.domain is not None and not (checks.is_concrete(confined) and np.all(confined))
@@ -114,12 +112,19 @@ class Trial:
         if earlier is not None:
             records = resuming.after_earlier_records(earlier, records, self.comparator)
         ending = Ending(carry, records, np.int32(self.rounds[-1]), self.seeds, applies)
-        return summarise(learners, self.problem.domain, ending, self.hindsight, shape).replace(
+        return summarise(learners, self.problem, ending, self.hindsight, shape).replace(
             checkpoints=self.rounds,
             engine=layout.plan.engine,
             comparator=self.comparator,
             bound_is_per_run=theorem is not None and theorem.per_run,
         )
+
+    def _theorem(self, rule: Rule | None) -> Theorem | None:
+        # 16-bit parameters lose whole steps to rounding, and the theorems assume that steps are taken.
+        is_coarse = any(leaf.dtype.itemsize < 4 for leaf in jax.tree.leaves(self.start))
+        if rule is None or is_coarse or not self.problem.convex or self.comparator is None:
+            return None
+        return theorem_for(rule, self.problem.strong_convexity)
 
     def _rehearse(self, layout: blocks.Layout, learners: Learners) -> None:
         """Compiling needs only the comparators' shapes, so it can go on while they are solved."""
@@ -132,6 +137,7 @@ class Trial:
         if self.engine != "dense":
             obstacle: str | None = "it does not run under jit, vmap or grad"
             if not self.traced:
+                rule = learners.first_rule() or rule
                 obstacle = choice.obstacle(learners, rule, self.problem, bounded=bounded, watched=watched)
             if obstacle and self.engine == "sparse":
                 raise ValueError(f"the sparse engine cannot run this: {obstacle}")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from adajax.base import checks
+from adajax.base import checks, trees
 from adajax.base.node import Node, Number, PyTree, static
 from adajax.problems.sparse_rows import SparseRows
 
@@ -45,9 +45,13 @@ def _is_sparse(column: Any) -> bool:
     return isinstance(column, SparseRows)
 
 
+def _is_nested_list(node: Any) -> bool:
+    return isinstance(node, list) and all(np.isscalar(item) or _is_nested_list(item) for item in node)
+
+
 def as_finite_array(name: str, values: Any) -> Array:
     """A device copy of ``values``, whose first axis runs over rows."""
-    if isinstance(values, jax.core.Tracer):
+    if isinstance(values, jax.core.Tracer) or trees.is_key(values):
         return values
     with np.errstate(over="ignore"):
         array = np.asarray(values)
@@ -85,7 +89,7 @@ class Rows(Node):
             )
 
         def is_column(node: Any) -> bool:
-            return _is_sparse(node) or (isinstance(node, list) and all(map(np.isscalar, node)))
+            return _is_sparse(node) or _is_nested_list(node)
 
         data = jax.tree.map_with_path(checked, data, is_leaf=is_column)
         lengths = {column.shape[0] for column in jax.tree.leaves(data, is_leaf=_is_sparse)}

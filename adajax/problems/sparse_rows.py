@@ -32,6 +32,8 @@ class SparseRows(Node):
                 f"X has {matrix.shape[1]:,} columns and {matrix.nnz:,} non-zeros; "
                 f"the limit on each is {MAX_INDEX:,}"
             )
+        if matrix.format == "coo":  # converting adds up repeated entries, which narrow integers cannot hold
+            matrix = type(matrix)((matrix.data.astype(float), matrix.coords), shape=matrix.shape)
         matrix = matrix.tocsr(copy=True)
         try:
             matrix.check_format()

@@ -109,6 +109,7 @@ def _float_dtype(values: Any) -> Any:
 def _as_floats(name: str, values: Any) -> Array:
     if not isinstance(values, jax.Array):
         try:
+            values = _without_na(values).astype(float) if hasattr(values, "isna") else values
             values = np.asarray(
                 values, None if isinstance(getattr(values, "dtype", None), np.dtype) else float
             )
@@ -144,9 +145,11 @@ def _as_labels(y: Any, loss: str, dtype: Any) -> tuple[Any, tuple[int, ...]]:
     if not checks.is_concrete(y):
         if loss == "softmax":
             raise ValueError("softmax counts the classes in y, so y cannot be traced; close over it instead")
-        two_values = jnp.max(y) > jnp.min(y)
-        return jnp.where(jnp.where(two_values, y == jnp.max(y), y > 0), 1, -1).astype(dtype), ()
-    classes, codes = _classes(np.asarray(y))
+        low, high = jnp.min(y), jnp.max(y)
+        signs = jnp.where(jnp.where(high > low, y == high, y > 0), 1, -1)
+        # Nothing can be raised here, so a third class or a NaN shows in the status.
+        return jnp.where((y == low) | (y == high), signs, jnp.nan).astype(dtype), ()
+    classes, codes = _classes(_without_na(y))
     if loss == "softmax":
         return codes.astype(np.int32), (len(classes),)
     if len(classes) > 2:
@@ -156,6 +159,13 @@ def _as_labels(y: Any, loss: str, dtype: Any) -> tuple[Any, tuple[int, ...]]:
         )
     positive = codes == 1 if len(classes) != 1 else np.full(len(codes), _is_positive(classes[0]))
     return np.where(positive, 1, -1).astype(dtype), ()
+
+
+def _without_na(values: Any) -> np.ndarray:
+    """pandas's NA cannot even be compared, so it becomes NaN."""
+    if hasattr(values, "isna") and np.any(values.isna()):
+        return np.where(values.isna(), np.nan, np.asarray(values, object))
+    return np.asarray(values)
 
 
 def _classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

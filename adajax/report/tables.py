@@ -74,8 +74,6 @@ def describe_result(result: Result) -> str:
     shown = _shown(len(result.rounds))
     rows = [{"round": f"{result.rounds[k]:,}", **_cells(columns, (..., k))} for k in shown]
     notes = [f"status: {_status(codes, failed)}; engine: {result.engine}"]
-    if (violation := np.max(np.asarray(result.violation))) > 1e-5:
-        notes.append(f"an iterate left the problem's domain by {violation:.3g}")
     heading = [name_point(result.hyperparameters)] if result.chosen else []
     return "\n".join(
         [*heading, _render(rows, len(result.rounds) - len(shown)), *notes, *_notes(result, codes.size)]
@@ -102,8 +100,16 @@ def _describe_sweep(
     return "\n".join([*lines, *_notes(result, codes.shape[-1])])
 
 
+def _escape(result: Result) -> list[str]:
+    """Regret against a smaller domain than the learner's flatters it."""
+    violation = np.max(np.asarray(result.violation), where=result.is_sound, initial=0)
+    scale = max((np.nanmax(np.abs(leaf), initial=0) for leaf in jax.tree.leaves(result.params)), default=0)
+    return [f"an iterate left the problem's domain by {violation:.3g}"] if violation > 1e-5 * scale else []
+
+
 def _notes(result: Result, seeds: int) -> list[str]:
     return [
+        *_escape(result),
         *([f"mean +- standard deviation over {seeds} seeds; the gap is their largest"] if seeds > 1 else []),
         *([f"the bound {_PER_RUN_NOTE}"] if result.bound is not None and result.bound_is_per_run else []),
         *([result.edge_note] if result.on_edge else []),
@@ -122,6 +128,7 @@ def describe_comparison(comparison: Comparison) -> str:
             columns = {"loss": columns["loss"], "loss/round": columns.pop("loss") / best.rounds, **columns}
             row |= _cells(columns, (..., -1))
             notes += [f"{name}: {best.edge_note}"] if best.on_edge else []
+            notes += [f"{name}: {note}" for note in _escape(best)]
         shown = tried if best is None else best
         rows.append((row, _status(np.asarray(shown.status_code), np.asarray(shown.failed_round))))
     names = dict.fromkeys(name for row, _ in rows for name in row)

@@ -64,6 +64,8 @@ class Theorem(Node, abc.ABC):
 
     def terms(self, move: Move) -> Terms:
         terms = self._terms(move)
+        if isinstance(self.rule.learning_rate, jax.tree_util.Partial) and "cost" in terms:
+            terms["cost"] += jnp.where(move.clock.rate < 0, jnp.inf, 0)  # a user's schedule is unchecked
         if (regularizer := self.rule.regularizer) is not None and self._weighs_rounds:
             terms["penalty"] = regularizer.value(move.after) * self._mass(move)
         return terms

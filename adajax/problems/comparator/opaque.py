@@ -32,6 +32,9 @@ def _round_losses(problem: Problem, params: PyTree, chunk: Batch, count: Array) 
     return jnp.where(counted, losses, 0)
 
 
+_losses = jax.jit(_round_losses)
+
+
 @jax.jit
 def _losses_and_gradient(
     problem: Problem, params: PyTree, chunk: Batch, count: Array
@@ -62,13 +65,27 @@ class OpaqueTotal:
             self._problem = widened(self._problem)
 
     def _allows_float64(self) -> bool:
-        """A loss may mix the parameters with float32 constants in operations that do not promote."""
-        arguments = widened((self._problem, self._space.like, self.stream.chunk(0)))
-        try:
-            with in_float64():
-                _losses_and_gradient.eval_shape(*arguments, np.int32(1))
-        except TypeError:
-            return False
+        """Whether the loss is the same one in float64.
+
+        It may mix the parameters with float32 constants in operations that do not promote, draw other random
+        numbers, or fall on the other side of a threshold.
+        """
+        start = self._space.start
+        probe = self._space.project(start + np.random.default_rng(0).normal(0, 0.01, start.shape))
+        params = self._space.params(probe)
+        for first in range(0, self._problem.rounds, self.stream.length):
+            arguments = self._problem, params, self.stream.chunk(first)
+            count = np.int32(min(self._problem.rounds - first, self.stream.length))
+            own = np.asarray(_losses(*arguments, count), float)
+            try:
+                with in_float64():
+                    precise = np.asarray(_losses_and_gradient(*widened(arguments), count)[0])
+            except TypeError:
+                return False
+            sizes = np.where(np.isfinite(own), np.abs(own), 0)
+            rounding = 1e4 * max(float(jnp.finfo(leaf.dtype).eps) for leaf in jax.tree.leaves(params))
+            if np.any(np.isfinite(own) & (np.abs(own - precise) > rounding * (sizes + sizes.max()))):
+                return False
         return True
 
     def _precision(self) -> contextlib.AbstractContextManager[None]:
