@@ -73,6 +73,7 @@ def test_reddis_periodic_counterexample():
     assert (float(amsgrad.params[0]), float(amsgrad.regret[-1])) == pytest.approx((-1, 151), rel=5e-3)
 
 
+@pytest.mark.optimised
 def test_reddis_stochastic_counterexample():
     problem, options = (
         adam_counterexample(1_000_000, stochastic=True),
@@ -86,6 +87,7 @@ def test_reddis_stochastic_counterexample():
 
 
 @pytest.mark.parametrize("comparator", ["final", 0.6931])
+@pytest.mark.optimised
 def test_ten_million_rounds_keep_regret_average_and_bound(comparator):
     domain = Box(0.6931, 1.0)
     problem = adajax.Problem(

@@ -7,6 +7,8 @@ import pytest
 import adajax
 from tests.reference import FIRST_ORDER, NORMALISING, make, play, trajectory
 
+pytestmark = pytest.mark.optimised
+
 # Dual averaging can undo t rounds in one, by sqrt(t).
 LARGEST_STEP = {
     "adagrad_rda": 1 + 99**0.5,
