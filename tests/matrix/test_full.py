@@ -91,6 +91,7 @@ def test_known_steps(steps):
     np.testing.assert_array_equal(steps(adajax.adagrad_full(1.0), rows)[:2], -np.eye(3)[:2])
 
 
+@pytest.mark.optimised
 def test_does_not_drift_in_100_000_rounds(steps, gradients):
     rows = gradients(100_000, 6, 1e3)
     expected = [-divided(rows[: t + 1], rows[t]) for t in range(99_990, 100_000)]
