@@ -52,6 +52,15 @@ def test_without_a_file_it_runs_the_sparse_hinge_example(capsys):
     assert 0 < number(shown["regret"]) < number(shown["bound"])
 
 
+def test_losses_only_for_three_classes_in_a_table(tmp_path, capsys):
+    rows = [f"{'abc'[i % 3]};word{i % 3};{i % 5}" for i in range(60)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["Class;Word;Size", *rows]))
+    assert main(["compare", str(path), "--methods", "adagrad", "--no-regret", "--learning-rates", "1"]) == 0
+    shown = table(output := capsys.readouterr().out)["AdaGrad"]
+    assert "softmax loss" in output and "regret" not in output
+    assert number(shown["loss/round"]) < np.log(3)
+
+
 @pytest.mark.parametrize("scale", [1e6, 1e-6])
 def test_the_grid_follows_badly_scaled_features(scale, tmp_path, capsys):
     dump_svmlight_file(X * scale, Y, path := str(tmp_path / "scaled"), zero_based=False)

@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=shared.whole_number, default=1, help="rows a round")
     add("--shuffle", action="store_true", help="order the rows by the seed, not as in the file")
     add("--intercept", action="store_true", help="append a constant feature")
+    add("--no-regret", action="store_true", help="losses only: far faster with many distinct features")
     add("--plot", type=shared.plot_path, metavar="FILE", help="draw the regret curves and bounds")
     shared.add_reading(parser)
 
@@ -55,11 +56,15 @@ def execute(options: argparse.Namespace) -> None:
     domain, domain_name = _domain(options.domain, options.radius)
     problem, source = _example(options, domain) if options.file is None else _from_file(options, domain)
     print(f"{source}, {problem.rounds:,} rounds")
-    print(
-        f"domain: {domain_name}; regret is against its best fixed point, and is at most regret + gap\n",
-        flush=True,
+    meaning = (
+        "" if options.no_regret else "; regret is against its best fixed point, and is at most regret + gap"
     )
-    comparison = _tune(options.methods, problem, options.learning_rates, options.seeds)
+    print(f"domain: {domain_name}{meaning}\n", flush=True)
+    # Only the curves need the best point of every prefix.
+    comparator = None if options.no_regret else "prefix" if options.plot else "final"
+    comparison = _tune(
+        options.methods, problem, options.learning_rates, seeds=options.seeds, comparator=comparator
+    )
     print(comparison)
     if options.plot:
         axes = comparison.plot(shared.new_axes())
@@ -110,15 +115,15 @@ def _loss_for(labels: np.ndarray) -> str:
 
 
 def _tune(
-    methods: dict[str, Any], problem: adajax.Problem, rates: list[float] | None, seeds: int
+    methods: dict[str, Any], problem: adajax.Problem, rates: list[float] | None, **options: Any
 ) -> adajax.Comparison:
     grid = {"learning_rate": rates or LEARNING_RATES}
-    comparison = adajax.compare(methods, problem, grid=grid, seeds=seeds)
+    comparison = adajax.compare(methods, problem, grid=grid, **options)
     for name in methods if rates is None else ():
         for _ in range(_GRID_SHIFTS):
             if (moved := _moved_grid(comparison, name)) is None:
                 break
-            again = adajax.sweep(methods[name], problem, grid={"learning_rate": moved}, seeds=seeds)
+            again = adajax.sweep(methods[name], problem, grid={"learning_rate": moved}, **options)
             comparison.sweeps[name] = again
     return comparison
 

@@ -135,7 +135,8 @@ def test_known_values():
 
 def test_one_row_a_thousand_times_longer_than_the_rest():
     matrix = rows([(5, 1)], [(column, 0.01) for column in range(1000)], [], [(7, 2)], width=1000)
-    assert_engines_agree(adajax.adagrad(0.5), supervised(matrix, [1, 0, 1, 0]), 1e-6, checkpoints=4)
+    with x64():
+        assert_engines_agree(adajax.adagrad(0.5), supervised(matrix, [1, 0, 1, 0]), 1e-12, checkpoints=4)
 
 
 def test_sweeps_and_resuming():

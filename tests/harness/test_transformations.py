@@ -103,6 +103,7 @@ def test_memory_does_not_grow_with_the_rounds_of_a_generated_problem(monkeypatch
     assert max(sizes) < 10_000 * 100_000 * 4 / 200
 
 
+@pytest.mark.optimised
 def test_ctrl_c_stops_every_thread():
     started = threading.Event()
 

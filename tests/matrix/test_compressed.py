@@ -36,6 +36,7 @@ def shampoo(tensors, eps, diagonal=()):
 
 
 @pytest.mark.parametrize(("rank", "span", "true_rank"), [(5, 30, 12), (5, 1e3, 4), (99, 100, 12)])
+@pytest.mark.optimised
 def test_sketch(steps, gradients, rank, span, true_rank):
     rows = gradients(100, 12, span, true_rank)
     for scale in (1e-15, 1, 1e15):

@@ -93,6 +93,7 @@ main(sys.argv[1:])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.optimised  # as the command is, bit for bit
 def test_a_killed_command_resumes_exactly(train, tmp_path, learnt):
     command = ["fit", str(train), "--bits", "8", "--l1", "0.5", "--output"]
     resumable = [*command, str(tmp_path / "resumed"), "--checkpoint", str(tmp_path / "state")]
