@@ -64,6 +64,14 @@ def limit_gradient(gradient: Array) -> Array:
     return clip(gradient, -limit, limit) + 0 * lax.stop_gradient(gradient)
 
 
+def limit_gradient_again(gradient: Array) -> Array:
+    """``limit_gradient`` of a finite gradient, in operations that XLA does not share with it."""
+    if jnp.iscomplexobj(gradient):
+        return limit_gradient(gradient)
+    limit = gradient_limit(gradient.dtype)
+    return at_least(at_most(gradient, limit), -limit)
+
+
 def binade(value: Array) -> Array:
     """The largest power of two that is at most ``abs(value)``."""
     info, integer = jnp.finfo(value.dtype), np.dtype(f"int{8 * value.dtype.itemsize}")

@@ -15,7 +15,7 @@ import optax
 from jax import Array
 
 from adajax.base import checks, trees
-from adajax.base.floats import accumulate, dither, limit_gradient
+from adajax.base.floats import accumulate, dither, limit_gradient, limit_gradient_again
 from adajax.base.node import Node, Number, PyTree, as_pytree
 from adajax.geometry import Domain, Form, Regularizer
 from adajax.methods.metrics import Metric
@@ -220,7 +220,13 @@ class MirrorDescent(Rule):
         if self.is_constrained:
             return super()._change(grads, state, params)
         # From the origin the next point is the step itself, with none of it lost to a large parameter.
-        step, state = self.step(self.limited(grads), state, trees.zeros(grads))
+        origin, clock = trees.zeros(grads), self.clock(optax.safe_increment(state.count))
+        step, state = self.step(self.limited(grads), state, origin)
+        if self.metric.coordinatewise and self.metric.normalises and self.momentum is None:
+            # Limited once for two uses, the gradients would take a pass through memory of their own.
+            step = self.point(
+                state.memory, jax.tree.map(limit_gradient_again, trees.widen(grads)), origin, clock
+            )
         return jax.tree.map(lambda u, g: u.astype(_update_dtype(g)), step, grads), state
 
 
