@@ -120,10 +120,12 @@ def _is_ordered(lower: PyTree, upper: PyTree) -> bool:
             for side in (lower, upper)
         )
         return all(np.all(np.less_equal(low, high)) for low in lows for high in highs)
-    lows, highs = (
-        jax.tree.leaves(side, is_leaf=lambda node, side=side: node is not side) for side in (lower, upper)
-    )  # type: ignore[misc]
-    return len(lows) == len(highs) and all(map(_is_ordered, lows, highs))
+    below, above = _children(lower), _children(upper)
+    return len(below) == len(above) and all(map(_is_ordered, below, above))
+
+
+def _children(tree: PyTree) -> list[PyTree]:
+    return jax.tree.leaves(tree, is_leaf=lambda node: node is not tree)
 
 
 def _as_bound(name: str, bound: PyTree) -> PyTree:

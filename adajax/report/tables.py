@@ -103,7 +103,9 @@ def _describe_sweep(
 def _escape(result: Result) -> list[str]:
     """Regret against a smaller domain than the learner's flatters it."""
     violation = np.max(np.asarray(result.violation), where=result.is_sound, initial=0)
-    scale = max((np.nanmax(np.abs(leaf), initial=0) for leaf in jax.tree.leaves(result.params)), default=0)
+    scale = max(
+        (np.max(np.nan_to_num(np.abs(leaf)), initial=0) for leaf in jax.tree.leaves(result.params)), default=0
+    )
     return [f"an iterate left the problem's domain by {violation:.3g}"] if violation > 1e-5 * scale else []
 
 

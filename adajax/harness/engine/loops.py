@@ -67,7 +67,9 @@ def as_one_kernel(loop: Callable[..., PyTree], *arguments: PyTree, count: Array)
     """
     program, shapes = jax.make_jaxpr(loop, return_shape=True)(*arguments)
     leaves = jax.tree.leaves(arguments)
-    traced = {i: value for i, value in enumerate(program.consts) if isinstance(value, jax.core.Tracer)}
+    traced: dict[int, Array] = {
+        i: value for i, value in enumerate(program.consts) if isinstance(value, jax.core.Tracer)
+    }
 
     def play(traced: dict[int, Array], leaves: list[Array]) -> PyTree:
         constants = [traced.get(i, value) for i, value in enumerate(program.consts)]
